@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public networks and data sets in ../shared are not beside this checkout")
+    return folder
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2027)
