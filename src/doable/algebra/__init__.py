@@ -1,0 +1,1 @@
+"""Probability expressions: their types, notation, rewriting and evaluation."""

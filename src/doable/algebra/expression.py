@@ -1,0 +1,197 @@
+"""Questions and formulas, as immutable trees."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    """`variable relation state`. Without a state the variable is open: it ranges over its states."""
+
+    variable: str
+    relation: str = "="
+    state: str | None = None
+
+
+Events = tuple[Event, ...]
+
+
+def opened(variables: Iterable[str]) -> Events:
+    """Make an open event of each variable."""
+    return tuple(map(Event, variables))
+
+
+def variables_of(events: Iterable[Event]) -> tuple[str, ...]:
+    """List the variables that the events are about, once each."""
+    return tuple(dict.fromkeys([event.variable for event in events]))
+
+
+class Expression:
+    """A question or a formula. `str()` writes it in the question language."""
+
+    @property
+    def children(self) -> tuple["Expression", ...]:
+        """The expressions directly inside this one."""
+        return ()
+
+    def map(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
+        """Rebuild this expression with each child changed."""
+        return self
+
+    def walk(self) -> Iterator["Expression"]:
+        """Yield this expression and all those inside it, from left to right."""
+        stack: list[Expression] = [self]
+        while stack:
+            yield (node := stack.pop())
+            stack += reversed(node.children)
+
+    def terms(self) -> list["Term"]:
+        """List the probabilities and expectations inside, from left to right."""
+        return [node for node in self.walk() if isinstance(node, Term)]
+
+    @cached_property
+    def free(self) -> tuple[str, ...]:
+        """The open variables that no sum binds, in order of appearance."""
+        return tuple(dict.fromkeys(self._free()))
+
+    def _free(self) -> Iterable[str]:
+        return [v for child in self.children for v in child.free]
+
+    def latex(self) -> str:
+        """Write the expression as LaTeX mathematics."""
+        from doable.algebra.latex import latex
+
+        return latex(self)
+
+    def __str__(self) -> str:
+        from doable.algebra.notation import text
+
+        return text(self)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+
+@dataclass(frozen=True, repr=False)
+class Term(Expression):
+    """Something about `targets` among the units with `given`, after the intervention `do`.
+
+    `population` names another population than the one that is asked about.
+    """
+
+    targets: Events
+    given: Events = ()
+    do: Events = ()
+    population: str = ""
+
+    @property
+    def events(self) -> Events:
+        """Every event, in the order in which they are written."""
+        return self.targets + self.do + self.given
+
+    def _free(self) -> Iterable[str]:
+        return [event.variable for event in self.events if event.state is None]
+
+
+class Probability(Term):
+    """`P(targets | do(...), given)`."""
+
+
+class Expectation(Term):
+    """`E[outcome | do(...), given]`. Its one target is the outcome."""
+
+    @property
+    def outcome(self) -> str:
+        """The variable that is averaged."""
+        return self.targets[0].variable
+
+    def _free(self) -> Iterable[str]:
+        return [event.variable for event in self.do + self.given if event.state is None]
+
+
+@dataclass(frozen=True, repr=False)
+class AverageEffect(Expression):
+    """`ATE(treatment: treated vs untreated -> outcome | given)`; `levels` is None if left unsaid."""
+
+    treatment: str
+    outcome: str
+    levels: tuple[str, str] | None = None
+    given: Events = ()
+
+    def _free(self) -> Iterable[str]:
+        return [event.variable for event in self.given if event.state is None]
+
+
+@dataclass(frozen=True, repr=False)
+class Number(Expression):
+    """A constant."""
+
+    value: float
+
+
+@dataclass(frozen=True, repr=False)
+class Value(Expression):
+    """The state of a variable that a sum binds, as a number."""
+
+    variable: str
+
+    def _free(self) -> Iterable[str]:
+        return [self.variable]
+
+
+@dataclass(frozen=True, repr=False)
+class Sum(Expression):
+    """`sum[over](body)`. An event with a state limits the sum to the states that meet it."""
+
+    over: Events
+    body: Expression
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return (self.body,)
+
+    def map(self, change: Callable[[Expression], Expression]) -> Expression:
+        return Sum(self.over, change(self.body))
+
+    def _free(self) -> Iterable[str]:
+        bound = set(variables_of(self.over))
+        return [v for v in self.body.free if v not in bound]
+
+
+@dataclass(frozen=True, repr=False)
+class Operation(Expression):
+    """Arithmetic on other expressions."""
+
+    operands: tuple[Expression, ...]
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return self.operands
+
+    def map(self, change: Callable[[Expression], Expression]) -> Expression:
+        return replace(self, operands=tuple(map(change, self.operands)))
+
+
+class Addition(Operation):
+    """Two or more operands, added. To subtract is to add a `Negation`."""
+
+
+class Negation(Operation):
+    """Minus its one operand."""
+
+
+class Product(Operation):
+    """Two or more operands, multiplied."""
+
+
+class Quotient(Operation):
+    """The first of two operands over the second."""
+
+
+def difference(first: Expression, second: Expression) -> Expression:
+    """Build `first - second`."""
+    return Addition((first, Negation((second,))))

@@ -1,0 +1,62 @@
+"""Expressions written in the question language, so that each can be asked back."""
+
+from doable.algebra.expression import (
+    Addition,
+    AverageEffect,
+    Events,
+    Expectation,
+    Expression,
+    Negation,
+    Number,
+    Probability,
+    Product,
+    Quotient,
+    Sum,
+    Term,
+    Value,
+)
+from doable.core.names import NUMBER, quote, quote_state, spell
+
+
+def events_text(events: Events) -> str:
+    """Write events as in `X=1, Z, W>2`."""
+    return ", ".join([quote(v) if state is None else f"{quote(v)}{op}{quote_state(state)}" for v, op, state in events])
+
+
+def context_text(term: Term) -> str:
+    """Write what stands right of a term's bar."""
+    parts = (f"do({events_text(term.do)})" if term.do else "", events_text(term.given))
+    return ", ".join(filter(None, parts))
+
+
+def text(expression: Expression) -> str:
+    """Write an expression so that parsing it gives the same tree."""
+    match expression:
+        case Probability() | Expectation():
+            inside = " | ".join(filter(None, (events_text(expression.targets), context_text(expression))))
+            where = f"@{quote(expression.population)}" if expression.population else ""
+            return f"P{where}({inside})" if isinstance(expression, Probability) else f"E{where}[{inside}]"
+        case AverageEffect(treatment, outcome, levels, given):
+            contrast = f": {' vs '.join(map(quote_state, levels))}" if levels else ""
+            group = f" | {events_text(given)}" if given else ""
+            return f"ATE({quote(treatment)}{contrast} -> {quote(outcome)}{group})"
+        case Number(value):
+            return spell(value)
+        case Value(variable):
+            return f'"{variable}"' if NUMBER.fullmatch(variable) else quote(variable)
+        case Sum(over, body):
+            return f"sum[{events_text(over)}]({text(body)})"
+        case Negation((operand,)):
+            return "-" + _operand(operand, Addition, Negation, Product, Quotient)
+        case Addition((first, *rest)):
+            signed = [("-", e.operands[0]) if isinstance(e, Negation) else ("+", e) for e in rest]
+            return _operand(first, Addition) + "".join(f" {s} {_operand(e, Addition)}" for s, e in signed)
+        case Product(factors):
+            return " * ".join([_operand(factor, Addition, Product, Quotient) for factor in factors])
+        case Quotient((top, bottom)):
+            return f"{_operand(top, Addition)} / {_operand(bottom, Addition, Product, Quotient)}"
+    raise TypeError(type(expression))
+
+
+def _operand(expression: Expression, *looser: type[Expression]) -> str:
+    return f"({text(expression)})" if isinstance(expression, looser) else text(expression)

@@ -1,0 +1,1 @@
+"""Errors, names, states and the compiler: what every layer needs."""

@@ -1,0 +1,75 @@
+"""Kernels: plain Python functions that numba compiles once that pays."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PATIENCE = 0.25  # seconds of interpreted work; about what loading numba and its cache costs
+_lock = threading.Lock()
+
+
+class Kernel(Generic[P, R]):
+    """One function, run by the interpreter while the work is small and compiled after that.
+
+    `helpers` are the plain functions that it calls.
+    """
+
+    def __init__(self, purpose: str, function: Callable[P, R], *helpers: Callable[..., Any]) -> None:
+        self._purpose, self._function, self._helpers = purpose, function, helpers
+        self._spent = 0.0
+        self.loaded: Callable[P, R] | None = None
+
+    def worth(self, seconds: float) -> Callable[P, R]:
+        """Choose how to run a call that would take the interpreter about `seconds`."""
+        self._spent += seconds
+        return self.loaded or (self._function if self._spent < _PATIENCE else self.compiled())
+
+    def compiled(self) -> Callable[P, R]:
+        """Give the compiled function."""
+        return self.loaded or self._first_call
+
+    def _first_call(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        with _lock:
+            if self.loaded is None:
+                self.loaded = self._compile(args)
+        return self.loaded(*args, **kwargs)
+
+    def _compile(self, args: tuple[object, ...]) -> Callable[P, R]:
+        import hashlib
+        import inspect
+        import logging
+        import types
+
+        import numba
+        from numba.core import event
+        from numba.extending import register_jitable
+
+        for helper in self._helpers:
+            register_jitable(error_model="numpy")(helper)
+        # numba's cache notices edits to the function's own file only, so name it after its helpers' too.
+        function = types.FunctionType(self._function.__code__, self._function.__globals__)
+        sources = (inspect.getsource(inspect.getmodule(h) or h) for h in self._helpers)
+        function.__qualname__ += hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
+        dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+        note = f"doable: compiling {self._purpose}; this takes some seconds, "
+        try:
+            dispatcher.enable_caching()
+            note += "once"
+        except RuntimeError:
+            note += "on every run until NUMBA_CACHE_DIR names a writable folder"
+
+        class Announcer(event.Listener):  # type: ignore[misc]
+            def on_start(self, started: Any) -> None:
+                if started.data["dispatcher"] is dispatcher:
+                    logging.getLogger("doable").warning(note)
+
+            def on_end(self, ended: Any) -> None:
+                pass
+
+        with event.install_listener("numba:compile", Announcer()):
+            dispatcher.compile(tuple(map(numba.typeof, args)))
+        compiled: Callable[P, R] = dispatcher
+        return compiled

@@ -1,0 +1,28 @@
+"""The one exception that bad input raises."""
+
+from collections.abc import Iterable
+
+from doable.core.names import listing, quote
+
+
+class DoableError(Exception):
+    """Bad input. The message names the thing, the place and the fix."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Find the known name that `name` most likely misspells."""
+    from difflib import get_close_matches
+
+    folded = {k.casefold(): k for k in known}
+    close = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    return folded[close[0]] if close else None
+
+
+def unknown_variable(name: object, known: Iterable[str]) -> DoableError:
+    """Build the error for a variable that the model does not have."""
+    known = list(known)
+    if not isinstance(name, str):
+        return DoableError(f"a variable is named by a string, not by {name!r}")
+    close = nearest(name, known)
+    hint = f"did you mean {quote(close)}?" if close else f"it has {listing(map(quote, known))}"
+    return DoableError(f"the model has no variable {quote(name)}; {hint}")

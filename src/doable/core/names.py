@@ -1,0 +1,64 @@
+"""How names and states are spelled, in the language and in messages."""
+
+import re
+from collections.abc import Iterable
+
+# \w leaves out combining marks, which many scripts need inside a word.
+LETTER = r"[\w.\u0300-\u036f\u0483-\u0489\u0591-\u05c7\u064b-\u065f\u0900-\u109f\u1780-\u17d3\u3099\u309a]"
+WORD = re.compile(f"{LETTER}+")
+NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPE = re.compile(r'\\(["\\]|u[0-9a-fA-F]{4})')
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive a terminal."""
+    return _CONTROL.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def quote(name: str) -> str:
+    """Write a name as the language reads it.
+
+    >>> print(quote("Age"), quote("blood pressure"))
+    Age "blood pressure"
+    """
+    if WORD.fullmatch(name):
+        return name
+    return '"' + printable(name.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def quote_state(state: str) -> str:
+    """Write a state as the language reads it: like a name, but a signed number needs no quotes."""
+    return state if NUMBER.fullmatch(state) else quote(state)
+
+
+def unquote(literal: str) -> str:
+    """Read a quoted string, quotes included."""
+    return _ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else m[1], literal[1:-1])
+
+
+def spell(number: float) -> str:
+    """Write a number in its shortest exact form: 2, not 2.0."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def listing(items: Iterable[str], most: int = 12) -> str:
+    """Join items for a sentence.
+
+    >>> listing("abcde", most=3)
+    'a, b, c and 2 more'
+    """
+    shown = list(items)
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown) or "none"
+
+
+def names(variables: Iterable[str]) -> str:
+    """List variables for a sentence."""
+    return listing(map(quote, variables))
+
+
+def counted(count: float, noun: str) -> str:
+    """Write "1 row" or "1,200 rows"."""
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"

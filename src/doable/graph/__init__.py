@@ -1,0 +1,1 @@
+"""Mixed graphs, and the one search that answers questions about them."""

@@ -1,0 +1,1 @@
+"""Turning a causal question into a formula, or finding why there is none."""

@@ -1,0 +1,48 @@
+"""A formula together with the means to prove it, and the ways to put such pairs together.
+
+Steps are made only when they are asked for, since a proof can be much longer than its formula.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from doable.algebra.expression import Expression, Term
+from doable.algebra.proof import Step
+
+
+class Derivation(NamedTuple):
+    """`steps()` yields lines that lead from some expression to `formula`."""
+
+    formula: Expression
+    steps: Callable[[], Iterable[Step]] = tuple
+
+
+def then(first: Callable[[], Iterable[Step]], rest: Derivation) -> Derivation:
+    """Put steps before a derivation."""
+    return Derivation(rest.formula, lambda: (*first(), *rest.steps()))
+
+
+def by_probability(outline: Expression, parts: Sequence[Derivation]) -> Iterator[Step]:
+    """Pass to `outline` by ordinary probability, and then derive its terms from left to right."""
+    yield Step("probability", outline)
+    current: list[Expression] = list(outline.terms())
+    for i, part in enumerate(parts):
+        for step in part.steps():
+            current[i] = step.expression
+            yield replace(step, expression=filled(outline, current))
+
+
+def filled(outline: Expression, parts: Iterable[Expression]) -> Expression:
+    """Replace the terms of `outline`, from left to right."""
+    remaining = iter(parts)
+
+    def fill(node: Expression) -> Expression:
+        return next(remaining) if isinstance(node, Term) else node.map(fill)
+
+    return fill(outline)
+
+
+def composed(outline: Expression, parts: Sequence[Derivation], formula: Expression) -> Derivation:
+    """Derive each term of `outline`, and simplify the whole to `formula`."""
+    return Derivation(formula, lambda: (*by_probability(outline, parts), Step("probability", formula)))

@@ -1,0 +1,183 @@
+"""Identifying a whole question: its terms go to the kernel, with their states, ranges and averages taken off."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+from doable.algebra.expression import (
+    Event,
+    Events,
+    Expectation,
+    Expression,
+    Product,
+    Quotient,
+    Sum,
+    Term,
+    Value,
+    variables_of,
+)
+from doable.algebra.proof import Claim, Proof, Regime, Step
+from doable.algebra.rewrite import ONE, averaged, product, quotient, restricted, substitute
+from doable.core.errors import DoableError
+from doable.core.names import names, quote
+from doable.graph.graph import Graph
+from doable.graph.separation import connected
+from doable.identification.calculus import Calculus, parts_of, separation
+from doable.identification.derivation import Derivation, by_probability, filled, then
+from doable.identification.hedge import Undecided, Unidentified
+from doable.identification.kernel import identify_term
+
+
+class Identification:
+    """A question's formula, with a formula for each of its terms."""
+
+    def __init__(self, question: Expression, graph: Graph, regimes: Sequence[Regime]) -> None:
+        """Identify a question without `ATE`, or raise `Unidentified` or `Undecided`."""
+        self.question, self.regimes = question, tuple(regimes)
+        self._parts = {term: _derive(term, graph, regimes) for term in dict.fromkeys(question.terms())}
+        self.formulas = {term: part.formula for term, part in self._parts.items()}
+        self.formula = _flattened(filled(question, map(self.formulas.__getitem__, question.terms())))
+
+    def proof(self, asked: Expression) -> Proof:
+        """Prove the formula, starting from the question as it was asked."""
+        steps = [Step("question", asked, claim=Claim(self.formula, self.regimes))]
+        parts = [self._parts[term] for term in self.question.terms()]
+        for step in (*by_probability(self.question, parts), Step("probability", self.formula)):
+            if step.rule == "probability" and steps[-1].rule == "probability":
+                steps.pop()
+            if step.rule != "probability" or _shape(step.expression) != _shape(steps[-1].expression):
+                steps.append(step)
+        if len(steps) > 1:
+            steps[-1] = replace(steps[-1], expression=self.formula)
+        return Proof(steps)
+
+
+def _shape(expression: Expression) -> object:
+    """Forget the order of the events in each term."""
+    if isinstance(expression, Term):
+        return (
+            type(expression),
+            expression.population,
+            *map(frozenset, (expression.targets, expression.given, expression.do)),
+        )
+    return expression.map(lambda child: Value("")), [_shape(child) for child in expression.children]
+
+
+def _frame(expression: Expression) -> Expression:
+    """Forget the terms, and keep the sums and arithmetic around them."""
+    return filled(expression, repeat(ONE))
+
+
+def _flattened(expression: Expression) -> Expression:
+    expression = expression.map(_flattened)
+    if isinstance(expression, Product) and any(isinstance(f, Product) for f in expression.operands):
+        return product(expression.operands)
+    return expression
+
+
+def at_hand(term: Term, regimes: Sequence[Regime]) -> Regime | None:
+    """Find the regime that gives a term directly."""
+    do = frozenset(variables_of(term.do))
+    return next((r for r in regimes if r.do == do and r.population == term.population), None)
+
+
+def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
+    y, z, x = parts_of(term)
+    if hidden := graph.latent & (x | y | z):
+        raise DoableError(
+            f"the question is about {names(graph.sort(hidden))}, which the diagram marks as latent; "
+            "ask about measured variables, or remove the mark"
+        )
+    if at_hand(term, regimes):
+        return Derivation(term)
+    if term.population:
+        raise DoableError(
+            f"{term} is about {quote(term.population)}, but no study there sets exactly {names(sorted(x))}"
+        )
+    if graph.undirected:
+        causes = graph.ancestors(y | z)
+        for a, b in graph.undirected:
+            if a in causes or b in causes:
+                raise Undecided(f"The answer may depend on the direction of {quote(a)} -- {quote(b)}; give it one.")
+
+    uses = Counter(event.variable for event in term.targets + term.given)
+    ranged = {v for v, relation, _ in term.events if relation != "=" or uses[v] > 1}
+    if twice := [v for v in term.free if v in ranged]:
+        raise DoableError(f"{term} has {quote(twice[-1])} both open and limited; give it a state, or drop the limit")
+    states = {v: state for v, _, state in term.events if state is not None and v not in ranged}
+
+    def kernel(y: frozenset[str], z: frozenset[str]) -> Derivation:
+        formula, steps = identify_term(graph, y, z, x, regimes)
+        return Derivation(
+            substitute(formula, states),
+            lambda: (replace(step, expression=substitute(step.expression, states)) for step in steps()),
+        )
+
+    def written(y: frozenset[str], z: frozenset[str]) -> Expression:
+        return substitute(Calculus(graph, x).term(y, z, x), states)
+
+    limits = tuple(e for e in term.targets if e.variable in ranged and e.state is not None)
+    outcome = term.outcome if isinstance(term, Expectation) else None
+    if not (loose := z & ranged):
+        return _weighed(written(y, z), kernel(y, z), limits, outcome)
+
+    if loose.isdisjoint(y) and loose.isdisjoint(connected(graph, y, z, x).nodes):
+        shorter = replace(term, given=tuple(e for e in term.given if e.variable not in loose))
+        step = Step("rule 1", shorter, separation(graph, 1, y, loose, z - loose, x))
+        return then(lambda: (step,), _derive(shorter, graph, regimes))
+
+    # A range among the conditions is an event, not a state: P(y, range | z) / P(range | z).
+    z -= loose
+    try:
+        joint, margin = kernel(y | loose, z), kernel(loose, z)
+    except Unidentified:
+        if loose.isdisjoint(y):
+            kernel(y, z | loose)  # if this fails as well, its hedge settles the matter
+        raise Undecided(
+            f"{term} needs the distribution of {names(sorted(loose))} under the intervention, which is not "
+            "identifiable; ask for one state of it at a time, with =."
+        ) from None
+    event = tuple(e for e in term.given if e.variable in loose)
+    top = _weighed(written(y | loose, z), joint, tuple(dict.fromkeys(limits + event)), outcome)
+    bottom = _weighed(written(loose, z), margin, event, None)
+    formula = quotient(top.formula, bottom.formula)
+
+    def steps() -> Iterator[Step]:
+        above, below = list(top.steps()), list(bottom.steps())
+        yield from (replace(s, expression=Quotient((s.expression, below[0].expression))) for s in above)
+        yield from (replace(s, expression=Quotient((top.formula, s.expression))) for s in below)
+        yield Step("probability", formula)
+
+    return Derivation(formula, steps)
+
+
+def _wrap(body: Expression, limits: Events, outcome: str | None) -> Expression:
+    """Write out the sum over the states that meet `limits`, and the average of `outcome`."""
+    if outcome is not None:
+        body = Product((Value(outcome), body))
+        limits = limits if outcome in variables_of(limits) else (Event(outcome), *limits)
+    return Sum(limits, body) if limits else body
+
+
+def _weighed(start: Expression, derivation: Derivation, limits: Events, outcome: str | None) -> Derivation:
+    """Sum and average a derivation of the probability `start`."""
+    if not limits and outcome is None:
+        return derivation
+
+    def tidy(body: Expression) -> Expression:
+        if outcome in variables_of(limits):
+            return _wrap(body, limits, outcome)
+        body = restricted(limits, body)
+        return body if outcome is None else averaged(outcome, body)
+
+    def steps() -> Iterator[Step]:
+        lines = [Step("probability", start), *derivation.steps()]
+        # Lines read best as E[Y | ...] or P(Y>2 | ...), but only if all keep their shape that way.
+        neat = all(_frame(tidy(line.expression)) == _frame(line.expression) for line in lines)
+        form: Callable[[Expression], Expression] = tidy if neat else lambda body: _wrap(body, limits, outcome)
+        yield from (replace(line, expression=form(line.expression)) for line in lines)
+        yield Step("probability", formula)
+
+    formula = tidy(derivation.formula)
+    return Derivation(formula, steps)

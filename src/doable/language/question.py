@@ -1,0 +1,159 @@
+"""Questions as text."""
+
+import re
+from contextlib import ExitStack
+from math import isfinite
+
+from doable.algebra.expression import (
+    Addition,
+    AverageEffect,
+    Event,
+    Events,
+    Expectation,
+    Expression,
+    Negation,
+    Number,
+    Probability,
+    Product,
+    Quotient,
+    Sum,
+    Value,
+    variables_of,
+)
+from doable.core.names import LETTER, NUMBER, quote
+from doable.language.scanner import NAME, Scanner, word
+
+_RELATION = re.compile(r"==|=|!=|<=|>=|<|>")
+_CONSTANT = re.compile(rf"(?![+-])(?>{NUMBER.pattern})(?!{LETTER})")
+_DO = re.compile(r"do\s*\(")
+_VERSUS = re.compile(rf"vs\.?(?!{LETTER})")
+_CALL = re.compile(rf"({LETTER}++)(?:@({NAME.pattern}))?\s*+([(\[])")
+_CLOSE = {"(": ")", "[": "]"}
+_START = "P(...), E[...], ATE(...), sum[...](...) or a number"
+
+
+def parse_question(text: str) -> Expression:
+    """Read a question.
+
+    >>> parse_question("P(Y>2|Z,do(X=1))")
+    <Probability P(Y>2 | do(X=1), Z)>
+    """
+    reader = _QuestionReader(text)
+    question = reader.addition()
+    if not reader.done:
+        raise reader.unexpected("+, -, *, / or the end of the question")
+    return question
+
+
+class _QuestionReader(Scanner):
+    def __init__(self, text: str) -> None:
+        super().__init__(text, "the question")
+        self.bound: list[str] = []
+
+    def addition(self) -> Expression:
+        operands = [self.product()]
+        while (minus := self.take("-")) or self.take("+"):
+            operands.append(Negation((self.product(),)) if minus else self.product())
+        return Addition(tuple(operands)) if len(operands) > 1 else operands[0]
+
+    def product(self) -> Expression:
+        factors = [self.factor()]
+        with ExitStack() as nesting:
+            while (over := self.take("/")) or self.take("*"):
+                if over:
+                    nesting.enter_context(self)
+                    factors = [Quotient((_multiplied(factors), self.factor()))]
+                else:
+                    factors.append(self.factor())
+        return _multiplied(factors)
+
+    def factor(self) -> Expression:
+        start = self.at
+        with self:
+            if call := self.match(_CALL):
+                return self.call(call[1], word(call[2] or ""), _CLOSE[call[3]], start)
+            if self.take("-"):
+                return Negation((self.factor(),))
+            if self.take("("):
+                inside = self.addition()
+                self.expect(")")
+                return inside
+        if constant := self.match(_CONSTANT):
+            if not isfinite(number := float(constant[0])):
+                raise self.error("this number is too large", start)
+            return Number(number)
+        if NAME.match(self.text, start) and (variable := self.name()) in self.bound:
+            return Value(variable)
+        self.at = start
+        raise self.unexpected(_START)
+
+    def call(self, function: str, population: str, close: str, start: int) -> Expression:
+        result: Expression
+        if population and function not in ("P", "E"):
+            raise self.error("only P and E can name a population", start)
+        match function:
+            case "P":
+                result = Probability(self.events(), *self.context(), population)
+            case "E":
+                result = Expectation((Event(self.name()),), *self.context(), population)
+            case "ATE":
+                result = self.effect()
+            case "sum":
+                return self.sum(close)
+            case _:
+                raise self.error(f"expected {_START}, but found '{function}'", start)
+        self.expect(close)
+        return result
+
+    def sum(self, close: str) -> Expression:
+        over = self.events()
+        self.expect(close)
+        self.expect("(")
+        outer, self.bound = self.bound, [*self.bound, *variables_of(over)]
+        body = self.addition()
+        self.bound = outer
+        self.expect(")")
+        return Sum(over, body)
+
+    def effect(self) -> Expression:
+        treatment, levels = self.name(), None
+        if self.take(":"):
+            treated = self.state()
+            if not self.match(_VERSUS):
+                raise self.unexpected("'vs'")
+            levels = treated, self.state()
+        self.expect("->")
+        return AverageEffect(treatment, self.name(), levels, self.events() if self.take("|") else ())
+
+    def context(self) -> tuple[Events, Events]:
+        """Read the conditions and the interventions after a bar."""
+        given: list[Event] = []
+        do: dict[str, Event] = {}
+        more = self.take("|")
+        while more:
+            start = self.at
+            if self.match(_DO):
+                for event in self.events():
+                    if event.relation != "=" or do.setdefault(event.variable, event) != event:
+                        raise self.error(f"do() must set {quote(event.variable)} to one state, with =", start)
+                self.expect(")", "',' or ')'")
+            else:
+                given.append(self.event())
+            more = self.take(",")
+        return tuple(dict.fromkeys(given)), tuple(do.values())
+
+    def events(self) -> Events:
+        events = [self.event()]
+        while self.take(","):
+            events.append(self.event())
+        return tuple(dict.fromkeys(events))
+
+    def event(self) -> Event:
+        variable = self.name()
+        if relation := self.match(_RELATION):
+            return Event(variable, "=" if relation[0] == "==" else relation[0], self.state())
+        return Event(variable)
+
+
+def _multiplied(factors: list[Expression]) -> Expression:
+    return Product(tuple(factors)) if len(factors) > 1 else factors[0]

@@ -1,0 +1,112 @@
+"""Reading text piece by piece, with errors that point at the place."""
+
+import re
+
+from doable.core.errors import DoableError
+from doable.core.names import LETTER, NUMBER, printable, unquote
+
+MOST_NESTING = 100
+STRING = r'"(?:[^"\\\n]|\\.)*+"'
+NAME = re.compile(rf"{LETTER}++|{STRING}")
+_STATE = re.compile(rf"(?>{NUMBER.pattern})(?!{LETTER})|{NAME.pattern}")
+_BLANK = re.compile(r"(?:[\s\ufeff]++|#[^\n]*+)*+")
+
+
+def word(piece: str) -> str:
+    """Give the name that a word or a quoted string stands for."""
+    return unquote(piece) if piece.startswith('"') else piece
+
+
+def pointing(text: str, position: int, message: str, source: str = "") -> DoableError:
+    """Build an error that gives the line and column, and shows the line with a caret under the place."""
+    from unicodedata import east_asian_width
+
+    start = text.rfind("\n", 0, position) + 1
+    line = text.count("\n", 0, position) + 1
+    before = printable(text[max(start, position - 60) : position].replace("\t", " "))
+    after = printable(text[position : position + 40].partition("\n")[0].replace("\t", " "))
+    indent = sum(2 if east_asian_width(character) in "WF" else 1 for character in before)
+    where = f"{source}{', ' if source else ''}line {line}, column {position - start + 1}"
+    return DoableError(f"{where}: {message}\n  {before}{after}\n  {' ' * indent}^")
+
+
+class Scanner:
+    """A place in a text, always just before something that is neither blank nor a comment."""
+
+    blank = _BLANK
+
+    def __init__(self, text: str, source: str = "") -> None:
+        self.text, self.source = text, source
+        self.at = self.last_end = self._depth = 0
+        self.advance(0)
+
+    def advance(self, position: int) -> None:
+        """Move to `position` and past any blanks."""
+        self.last_end = position
+        self.at = blank.end() if (blank := self.blank.match(self.text, position)) else position
+
+    @property
+    def done(self) -> bool:
+        """Whether the text is used up."""
+        return self.at == len(self.text)
+
+    @property
+    def on_new_line(self) -> bool:
+        """Whether a line ended since the last piece."""
+        return self.text.find("\n", self.last_end, self.at) >= 0
+
+    def take(self, sign: str) -> bool:
+        """Pass `sign` if it comes next."""
+        if self.text.startswith(sign, self.at):
+            self.advance(self.at + len(sign))
+            return True
+        return False
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Pass whatever comes next, if it fits `pattern`."""
+        if found := pattern.match(self.text, self.at):
+            self.advance(found.end())
+        return found
+
+    def expect(self, sign: str, wanted: str = "") -> None:
+        """Pass `sign`, which must come next."""
+        if not self.take(sign):
+            raise self.unexpected(wanted or f"'{sign}'")
+
+    def name(self, wanted: str = "a variable", pattern: re.Pattern[str] = NAME) -> str:
+        """Read a word or a quoted string."""
+        if not (found := self.match(pattern)):
+            raise self.unexpected(wanted)
+        return word(found[0])
+
+    def state(self) -> str:
+        """Read a word, a number or a quoted string."""
+        return self.name("a state (a word, a number or a quoted string)", _STATE)
+
+    def __enter__(self) -> None:
+        """Go one level of nesting deeper."""
+        self._depth += 1
+        if self._depth > MOST_NESTING:
+            raise self.error(f"this is nested more than {MOST_NESTING} deep, which is the limit")
+
+    def __exit__(self, *exception: object) -> None:
+        self._depth -= 1
+
+    def error(self, message: str, position: int | None = None) -> DoableError:
+        """Build an error that points at `position`, or at what comes next."""
+        return pointing(self.text, self.at if position is None else position, message, self.source)
+
+    def unexpected(self, wanted: str) -> DoableError:
+        """Build the error for finding something other than `wanted`."""
+        if self.done:
+            return self.error(f"expected {wanted}, but the text ends", self.last_end)
+        piece = NAME.match(self.text, self.at)
+        found = piece[0][:40] if piece else self.text[self.at]
+        if found == '"':
+            return self.error("this quotation mark is not closed on its line")
+        hint = ""
+        if found in "\u201c\u201d\u201e\u2018\u2019'":
+            hint = '; quote with straight double quotes, "like this"'
+        elif found in "-+/%&" and self.at == self.last_end > 0:
+            hint = "; a name or state that holds a sign needs double quotes"
+        return self.error(f"expected {wanted}, but found '{printable(found)}'{hint}")

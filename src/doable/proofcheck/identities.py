@@ -1,0 +1,133 @@
+"""Equality by the laws of probability, for strictly positive distributions.
+
+An expression is brought to a product of powers of atoms. P(a | b) becomes the joint of a and b over the
+joint of b, so the chain rule and Bayes' rule are mere cancelling. Sums shrink joints where they can.
+Equal normal forms mean equal values; the converse is not needed.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from doable.algebra import expression as ex
+
+
+class Atom(NamedTuple):
+    """A "joint" of `events`, a "sum" of `inside` over open `events`, an "event" as 0 or 1, a variable's
+    "value", or something "opaque". `free` holds the variables that its value may depend on."""
+
+    kind: str
+    free: frozenset[str]
+    events: frozenset[ex.Event] = frozenset()
+    inside: object = None
+
+
+Form = dict[Atom, int]
+
+
+def same_value(a: ex.Expression, b: ex.Expression) -> bool:
+    """Tell whether two expressions are equal by ordinary probability."""
+    return _form(a) == _form(b)
+
+
+def _times(*powers: tuple[Form, int]) -> Form:
+    total: Form = {}
+    for form, power in powers:
+        for atom, exponent in form.items():
+            total[atom] = total.get(atom, 0) + power * exponent
+    return {atom: exponent for atom, exponent in total.items() if exponent}
+
+
+def _open(events: Iterable[ex.Event]) -> frozenset[str]:
+    return frozenset(event.variable for event in events if event.state is None)
+
+
+def _joint(events: Iterable[ex.Event], world: tuple[frozenset[ex.Event], str]) -> Form:
+    events = frozenset(events)
+    return {Atom("joint", _open(events | world[0]), events, world): 1} if events else {}
+
+
+def _form(e: ex.Expression) -> Form:
+    if isinstance(e, ex.Term):
+        world = frozenset(e.do), e.population
+        top = _joint(e.targets + e.given, world)
+        if isinstance(e, ex.Expectation):
+            if e.outcome in _open(e.do + e.given):  # the sum below would capture it
+                return {Atom("opaque", frozenset(e.free), inside=e): 1}
+            top = _sum({e.outcome}, _times((top, 1), (_form(ex.Value(e.outcome)), 1)))
+        return _times((top, 1), (_joint(e.given, world), -1))
+    if isinstance(e, ex.Product):
+        return _times(*((_form(factor), 1) for factor in e.operands))
+    if isinstance(e, ex.Quotient):
+        top, bottom = map(_form, e.operands)
+        if all(map(_positive, bottom)):  # only what cannot be zero may cancel
+            return _times((top, 1), (bottom, -1))
+    if isinstance(e, ex.Sum):
+        limits = {Atom("event", frozenset({v.variable}), frozenset({v})): 1 for v in e.over if v.state is not None}
+        return _sum({event.variable for event in e.over}, _times((_form(e.body), 1), (limits, 1)))
+    if isinstance(e, ex.Value):
+        return {Atom("value", frozenset(e.free)): 1}
+    if e == ex.Number(1):
+        return {}
+    inside = (type(e), *(frozenset(_form(child).items()) for child in e.children)) if e.children else e
+    return {Atom("opaque", frozenset(e.free), inside=inside): 1}
+
+
+def _positive(atom: Atom) -> bool:
+    if atom.kind == "sum":
+        return all(_positive(inner) or inner.kind == "event" for inner in _body(atom))
+    return atom.kind == "joint"
+
+
+def _body(atom: Atom) -> Form:
+    assert isinstance(atom.inside, frozenset)
+    return dict(atom.inside)
+
+
+def _sum(bound: set[str], form: Form) -> Form:
+    """Sum a form over variables."""
+    while True:
+        users: dict[str, list[Atom]] = {v: [] for v in bound}
+        for atom in form:
+            for v in atom.free & bound:
+                users[v].append(atom)
+        if not (simpler := _merge_inner_sum(bound, form) or _marginalise(users, form)):
+            break
+        bound, form = simpler
+    # What is left falls into independent sums, and factors that no sum touches.
+    result = {atom: exponent for atom, exponent in form.items() if bound.isdisjoint(atom.free)}
+    while users:
+        queue = [next(iter(users))]
+        own, body = set(queue), {}
+        while queue:
+            for atom in users.pop(queue.pop()):
+                body[atom] = form[atom]
+                queue += (linked := atom.free & bound - own)
+                own |= linked
+        free = frozenset().union(*(atom.free for atom in body)) - own
+        result = _times((result, 1), ({Atom("sum", free, frozenset(ex.opened(own)), frozenset(body.items())): 1}, 1))
+    return result
+
+
+def _merge_inner_sum(bound: set[str], form: Form) -> tuple[set[str], Form] | None:
+    """Join an inner sum to this one, unless that would capture a variable."""
+    taken = bound.union(*(atom.free for atom in form))
+    inner = [(atom, _open(atom.events)) for atom, power in form.items() if atom.kind == "sum" and power == 1]
+    for atom, own in inner:
+        rivals = [other for _, other in inner if not own.isdisjoint(other)]
+        if atom.free & bound and own.isdisjoint(taken) and len(rivals) == 1:
+            return bound | own, _times((form, 1), ({atom: 1}, -1), (_body(atom), 1))
+    return None
+
+
+def _marginalise(users: dict[str, list[Atom]], form: Form) -> tuple[set[str], Form] | None:
+    """Sum a variable out of the only joint that has it, leaving there any limits on its states."""
+    for v, atoms in users.items():
+        limits = [atom for atom in atoms if atom.kind == "event" and form[atom] == 1]
+        others = [atom for atom in atoms if atom not in limits]
+        if len(others) == 1 and (joint := others[0]).kind == "joint" and form[joint] == 1:
+            world = joint.inside
+            assert isinstance(world, tuple)
+            if v not in _open(world[0]):
+                events = joint.events.union(*(limit.events for limit in limits)) - {ex.Event(v)}
+                return users.keys() - {v}, _times((form, 1), (dict.fromkeys(atoms, 1), -1), (_joint(events, world), 1))
+    return None
