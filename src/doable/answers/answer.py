@@ -1,0 +1,79 @@
+"""An answer with its evidence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from doable.algebra.expression import Expression
+from doable.algebra.proof import Proof
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from doable.estimation.overlap import Overlap
+    from doable.witness.witness import Witness
+
+Numbers: TypeAlias = "float | pd.Series[float]"
+Status = Literal["identified", "not_identifiable", "undecided"]
+
+
+class Grounds(NamedTuple):
+    """A formula, and the means to prove it."""
+
+    formula: Expression
+    prove: Callable[[], Proof]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer:
+    """What is known about a question. `print` gives it in words.
+
+    `value`, and each end of `interval` and `bounds`, is a float; or a pandas Series, if the question
+    leaves variables open.
+    """
+
+    question: Expression
+    status: Status
+    value: "Numbers | None" = None
+    interval: "tuple[Numbers, Numbers] | None" = None
+    level: float | None = None
+    bounds: "tuple[Numbers, Numbers] | None" = None
+    method: str | None = None
+    witness: "Witness | None" = None
+    assumptions: Sequence[str] = field(default_factory=list)
+    warnings: Sequence[str] = field(default_factory=list)
+    overlap: "Sequence[Overlap]" = field(default_factory=list)
+    grounds: Callable[[], Grounds | None] = lambda: None
+
+    @cached_property
+    def _grounds(self) -> Grounds | None:
+        return self.grounds()
+
+    @property
+    def formula(self) -> Expression | None:
+        """The question in terms of what is observed."""
+        return self._grounds and self._grounds.formula
+
+    @cached_property
+    def proof(self) -> Proof | None:
+        """The steps from the question to the formula, built on first use."""
+        return self._grounds and self._grounds.prove()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the answer as values that JSON can hold."""
+        from doable.answers.plain import to_dict
+
+        return to_dict(self)
+
+    def __str__(self) -> str:
+        from doable.answers.text import describe
+
+        return describe(self)
+
+    __repr__ = __str__
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Settle the lazy parts, which hold functions, so that an answer can pass between processes."""
+        grounds = self._grounds and Grounds(self._grounds.formula, type(None))  # type: ignore[arg-type]
+        return {**self.__dict__, "proof": self.proof, "_grounds": grounds, "grounds": type(None)}

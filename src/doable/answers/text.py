@@ -1,0 +1,83 @@
+"""Answers in words, for a terminal."""
+
+from collections.abc import Iterable, Iterator
+from math import floor, isfinite, log10
+from textwrap import wrap
+from typing import Any
+
+from doable.answers.answer import Answer
+from doable.core.names import names, quote, quote_state
+
+_WIDTH, _LABEL = 100, 13
+_MOST_ROWS, _LONGEST_FORMULA = 200, 4000
+_HEADLINES = {"identified": "identified", "not_identifiable": "not identifiable", "undecided": "undecided"}
+
+
+def describe(answer: Answer) -> str:
+    """Write the result first, and then its evidence under headings."""
+    lines = list(_result(answer))
+    if (formula := answer.formula) and formula != answer.question:
+        written = str(formula)
+        if len(written) > _LONGEST_FORMULA:
+            written = f"{len(written):,} characters long; read it from the answer's formula, or its JSON"
+        lines.append("Formula".ljust(_LABEL) + written)  # on one line, to be copied
+        if spare := [v for v in formula.free if v not in answer.question.free]:
+            lines.append(" " * _LABEL + f"for any state of {names(spare)}")
+    if answer.witness:
+        lines += _section("Why", answer.witness.reasons)
+        lines += _section("Advice", map(str, answer.witness.advice))
+    lines += _section("Method", [answer.method] if answer.method else [])
+    lines += _section("Overlap", map(str, answer.overlap))
+    lines += _section("Assumptions", answer.assumptions)
+    lines += _section("Warnings", answer.warnings)
+    return "\n".join(lines).rstrip()
+
+
+def _section(title: str, sentences: Iterable[str]) -> Iterator[str]:
+    for sentence in sentences:
+        indents = {"initial_indent": title.ljust(_LABEL), "subsequent_indent": " " * (_LABEL + 2)}
+        yield from wrap(sentence, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+        title = ""
+
+
+def _result(answer: Answer) -> Iterator[str]:
+    value, question = answer.value, str(answer.question)
+    ends = answer.bounds if value is None else answer.interval
+    name = "bounds" if value is None else f"{100 * (answer.level or 0):g}% interval"
+    first = value if value is not None or ends is None else ends[0]
+    if value is None:
+        yield f"{question}: {_HEADLINES[answer.status]}"
+    if isinstance(first, float):
+        figure, low, high = _figures(first, *(ends or (first, first)))  # type: ignore[arg-type]
+        if value is not None:
+            yield f"{question} = {figure}"
+        if ends:
+            yield f"{name} {low} to {high}"
+    elif first is not None:
+        if value is not None:
+            yield question
+        rows = [
+            [
+                *(quote(str(v)) for v in first.index.names),
+                *(["value"] if value is not None else []),
+                *([name] if ends else []),
+            ]
+        ]
+        columns: list[Any] = [first, *(ends or (first, first))]
+        for states, *numbers in zip(first.index[:_MOST_ROWS], *columns, strict=False):
+            figure, low, high = _figures(*numbers)
+            labels = [quote_state(str(s)) for s in (states if isinstance(states, tuple) else (states,))]
+            rows.append([*labels, *([figure] if value is not None else []), *([f"{low} to {high}"] if ends else [])])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        if len(first) > _MOST_ROWS:
+            yield f"  and {len(first) - _MOST_ROWS:,} more rows, in the answer's value and its JSON"
+    yield ""
+
+
+def _figures(value: float, low: float, high: float) -> list[str]:
+    """Round to three digits of the interval's width, or to six digits if there is none."""
+    if not isfinite(high - low) or not 1e-9 < high - low < 1e15:
+        return [f"{number + 0.0:.6g}" for number in (value, low, high)]
+    decimals = max(2 - floor(log10(high - low)), 0)
+    return [f"{round(number, decimals) + 0.0:.{decimals}f}" for number in (value, low, high)]

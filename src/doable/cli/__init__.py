@@ -1,0 +1,42 @@
+"""The command line: arguments in, text out."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+import doable
+from doable.core.errors import DoableError
+from doable.core.names import printable
+
+app = App(
+    name="doable",
+    help="Answers to causal questions, each with its evidence.",
+    version=doable.__version__,
+    help_format="plaintext",
+    result_action="return_value",
+)
+for _command in ("ask", "example"):
+    app.command(f"doable.cli.{_command}:{_command}", name=_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give the exit status: 0 for an answer, 1 for a failed check, 2 for bad input."""
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    try:
+        status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (DoableError, CycloptsError) as error:
+        print("doable:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("doable: this needs more memory than there is; ask a smaller question", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader has seen enough, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    return status or 0

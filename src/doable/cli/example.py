@@ -1,0 +1,28 @@
+"""`doable example`."""
+
+from pathlib import Path
+
+from doable.examples import EXAMPLES, copy_example
+
+
+def example(name: str | None = None, folder: str = ".", /) -> None:
+    """List the examples that ship, or copy one out.
+
+    Example: doable example nhefs
+
+    Parameters
+    ----------
+    name
+        The example to copy. Without it, all are listed.
+    folder
+        Where to put its files.
+    """
+    if name is None:
+        width = max(map(len, EXAMPLES))
+        for own, entry in EXAMPLES.items():
+            print(f"{own:<{width}}  {entry.about}")
+        print("\nCopy one here with: doable example NAME")
+        return
+    paths = copy_example(name, Path(folder))
+    print("Wrote", ", ".join(map(str, paths)))
+    print("Try:", EXAMPLES[name].command(Path(folder)))

@@ -1,0 +1,74 @@
+"""The examples that ship."""
+
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from doable.core.errors import DoableError, nearest
+from doable.core.files import place
+from doable.core.names import listing, quote
+
+
+class Example(NamedTuple):
+    """Some files, and a question to put to the first of them."""
+
+    about: str
+    question: str
+    inputs: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+
+    def command(self, folder: Path) -> str:
+        """Give the command that asks the question."""
+        paths = [str(folder / name) for name in self.inputs]
+        return f'doable ask "{self.question}" {shlex.join([*paths, *self.options])}'
+
+
+EXAMPLES = {
+    "nhefs": Example(
+        "Does giving up smoking add weight? A real cohort with nine confounders.",
+        "ATE(qsmk -> wt82_71)",
+        ("nhefs.dag", "nhefs.csv"),
+        notices=("nhefs.NOTICE",),
+    ),
+    "kidney": Example(
+        "Simpson's paradox in two treatments of kidney stones, from a table of counts.",
+        "P(Cured=1 | do(Treatment))",
+        ("kidney.dag", "kidney.csv"),
+        ("--counts", "count"),
+    ),
+    "frontdoor": Example(
+        "An effect that can be computed despite a hidden cause.",
+        "P(Cancer | do(Smoking))",
+        ("frontdoor.dag",),
+    ),
+    "napkin": Example("An effect whose formula is a ratio.", "P(Y | do(X))", ("napkin.dag",)),
+    "bow": Example("The smallest effect that cannot be computed.", "P(Y=1 | do(X=1))", ("bow.dag",)),
+    "garden": Example(
+        "Seeing against doing in a small Bayesian network.",
+        "P(Rain=yes | do(Sprinkler=on), Lawn=wet)",
+        ("garden.bif",),
+    ),
+}
+
+
+def copy_example(name: str, folder: Path) -> list[Path]:
+    """Copy an example's files into a folder. A file that is there already is never changed."""
+    if name not in EXAMPLES:
+        close = nearest(name, EXAMPLES)
+        hint = f"did you mean {close}?" if close else f"there are {listing(EXAMPLES)}"
+        raise DoableError(f"there is no example {quote(name)}; {hint}")
+    example = EXAMPLES[name]
+    contents = {folder / own: (files(__name__) / own).read_bytes() for own in example.inputs + example.notices}
+    try:
+        for path, content in contents.items():
+            if path.exists() and path.read_bytes() != content:
+                raise DoableError(f"{place(path)} exists and differs from the example; move it, or name another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, content in contents.items():
+            if not path.exists():
+                path.write_bytes(content)
+    except OSError as error:
+        raise DoableError(f"cannot write to {place(folder)}: {error.strerror}") from None
+    return list(contents)

@@ -1,0 +1,77 @@
+"""Proofs as JSON. Expressions are stored in the question language."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from doable.algebra.proof import Claim, Proof, Regime, Separation, Step
+from doable.core.errors import DoableError
+from doable.language.question import parse_question
+
+FORMAT, VERSION = "doable proof", 1
+
+
+def proof_to_list(proof: Sequence[Step]) -> list[dict[str, Any]]:
+    """Give a proof's steps as values that JSON can hold."""
+    steps = []
+    for step in proof:
+        plain: dict[str, Any] = {"rule": step.rule, "expression": str(step.expression)}
+        if step.separation:
+            plain["separation"] = {key: sorted(nodes) for key, nodes in step.separation._asdict().items()}
+        if step.claim:
+            plain["formula"] = str(step.claim.formula)
+            plain["regimes"] = [
+                {"do": sorted(regime.do), "population": regime.population, "differs": sorted(regime.differs)}
+                for regime in step.claim.regimes
+            ]
+        steps.append(plain)
+    return steps
+
+
+def write_proof(proof: Sequence[Step]) -> str:
+    """Write a proof as a JSON document."""
+    document = {"format": FORMAT, "version": VERSION, "proof": proof_to_list(proof)}
+    return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+
+
+def parse_proof(text: str, source: str) -> Proof:
+    """Read a saved proof, or the proof in an answer's JSON."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DoableError(f"{source} is not JSON: {error}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("proof"), list):
+        raise DoableError(f"{source} holds no proof; save one with doable.save(answer.proof, path) or --json")
+    if document.get("version", VERSION) != VERSION:
+        raise DoableError(f"{source} is a proof of version {document['version']!r}; this release reads {VERSION}")
+    steps = []
+    for number, plain in enumerate(document["proof"]):
+        try:
+            steps.append(_step(plain))
+        except DoableError as error:
+            raise DoableError(f"{source}, step {number}: {error}") from None
+        except (AttributeError, KeyError, TypeError) as error:
+            raise DoableError(f"{source}, step {number}: a field is missing or of the wrong kind ({error})") from None
+    return Proof(steps)
+
+
+def _step(plain: dict[str, Any]) -> Step:
+    separation = claim = None
+    if "separation" in plain:
+        separation = Separation(**{key: _names(nodes) for key, nodes in plain["separation"].items()})
+    if "formula" in plain:
+        regimes = (Regime(_names(r["do"]), _text(r["population"]), _names(r["differs"])) for r in plain["regimes"])
+        claim = Claim(parse_question(_text(plain["formula"])), tuple(regimes))
+    return Step(_text(plain["rule"]), parse_question(_text(plain["expression"])), separation, claim)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} in place of text")
+    return value
+
+
+def _names(value: object) -> frozenset[str]:
+    if not isinstance(value, list):
+        raise TypeError(f"{type(value).__name__} in place of a list")
+    return frozenset(map(_text, value))

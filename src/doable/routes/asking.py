@@ -1,0 +1,58 @@
+"""One front for every question."""
+
+from doable.algebra.expression import Expression
+from doable.answers.answer import Answer
+from doable.core.errors import DoableError
+from doable.core.files import FilePath
+from doable.formats.models import Model
+from doable.graph.graph import Graph
+from doable.routes.identifying import identify
+from doable.routes.reading import read_model
+from doable.routes.studies import Experiments, Study
+
+
+def ask(
+    question: str | Expression,
+    model: "Model | FilePath",
+    data: object = None,
+    *,
+    counts: str | None = None,
+    weights: str | None = None,
+    experiments: Experiments = (),
+    observational: bool = True,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Answer:
+    """Answer a question as far as the model and the data allow.
+
+    With data, the answer is estimated from them and the model's diagram. Without, a diagram gives a
+    formula, and a fully specified model gives a value.
+
+    >>> import doable
+    >>> ask("P(Y | do(X))", doable.parse("X -> Y; X <-> Y")).status
+    'not_identifiable'
+    """
+    model = read_model(model)
+    experiments = [experiments] if isinstance(experiments, str | Study) else list(experiments)
+    # Each route is imported when it is taken: a diagram needs neither numpy nor pandas.
+    if data is not None or any(isinstance(own, Study) and own.data is not None for own in experiments):
+        from doable.routes.estimating import estimate
+
+        return estimate(
+            question,
+            model,
+            data,
+            counts=counts,
+            weights=weights,
+            experiments=experiments,
+            observational=observational,
+            level=level,
+            seed=seed,
+        )
+    if counts is not None or weights is not None:
+        raise DoableError("counts and weights name columns of the data, but no data were given")
+    if isinstance(model, Graph):
+        return identify(question, model, experiments=experiments, observational=observational)
+    from doable.routes.computing import compute
+
+    return compute(question, model)

@@ -1,0 +1,1 @@
+"""Evidence that an effect cannot be computed: counter-models, and advice."""
