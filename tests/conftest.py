@@ -19,3 +19,12 @@ def shared():
 @pytest.fixture
 def rng():
     return np.random.default_rng(2027)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rounds", type=float, default=1, help="multiply the length of the random campaigns")
+
+
+@pytest.fixture
+def rounds(request):
+    return lambda usual: int(usual * request.config.getoption("--rounds"))

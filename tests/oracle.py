@@ -159,3 +159,46 @@ def question(target, given=None, do=None):
 
     context = ([f"do({events(do)})"] if do else []) + ([events(given)] if given else [])
     return f"P({events(target)}{' | ' if context else ''}{', '.join(context)})"
+
+
+class Machine:
+    """A random finite structural model, with every disturbance a named latent variable, enumerated."""
+
+    def __init__(self, diagram, rng, most_states=2):
+        self.diagram = diagram
+        self.size = {v: int(rng.integers(2, most_states + 1)) for v in diagram.nodes}
+        owners = {f"H{i}": pair for i, pair in enumerate(diagram.bidirected)} | {f"U{v}": (v,) for v in diagram.nodes}
+        self.chances = {u: rng.dirichlet([2] * (2 if u[0] == "H" else self.size[u[1:]] + 2)) for u in owners}
+        sizes = self.size | {u: len(chances) for u, chances in self.chances.items()}
+        self.inputs, self.rules = {}, {}
+        for v in diagram.nodes:
+            self.inputs[v] = [a for a, b in diagram.edges if b == v] + [u for u, own in owners.items() if v in own]
+            self.rules[v] = rng.integers(sizes[v], size=[sizes[u] for u in self.inputs[v]])
+            self.rules[v][..., : sizes[v]] = np.arange(sizes[v])  # every state can always occur
+        self.noise = dict(zip(owners, np.indices([sizes[u] for u in owners], sparse=True), strict=True))
+        self.weight = np.ones(())
+        for u, chances in self.chances.items():
+            self.weight = self.weight * chances[self.noise[u]]
+
+    def run(self, **do):
+        """Every variable's value for every setting of the disturbances."""
+        values = dict(self.noise)
+        for v in self.diagram.nodes:
+            values[v] = do[v] if v in do else self.rules[v][tuple(values[u] for u in self.inputs[v])]
+        return values
+
+    def mean(self, quantity, given=True):
+        weight = self.weight * given
+        return (weight * quantity).sum() / weight.sum() if weight.sum() else None
+
+    def counts(self, units=1e14):
+        values = self.run()
+        frame = pd.DataFrame({v: np.broadcast_to(values[v], self.weight.shape).ravel() for v in self.diagram.nodes})
+        return frame.assign(count=self.weight.ravel() * units).groupby(self.diagram.nodes, as_index=False).sum()
+
+    def text(self):
+        def table(inputs, rule):
+            return f"choose({inputs[0]}, {', '.join(table(inputs[1:], own) for own in rule)})" if inputs else str(rule)
+
+        lines = [f"latent {u} := Categorical({', '.join(map(repr, p.tolist()))})" for u, p in self.chances.items()]
+        return "\n".join(lines + [f"{v} := {table(self.inputs[v], self.rules[v])}" for v in self.diagram.nodes])

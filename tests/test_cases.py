@@ -27,8 +27,6 @@ def outcome(case, folder):
 
 @pytest.mark.parametrize("case", [pytest.param(case, id=case["id"]) for case in CASES] or [ABSENT])
 def test_case(case, tmp_path):
-    if case["id"].startswith(("nde", "nie", "counterfactual", "network-only", "instrument-only")) or "adjust" in case:
-        pytest.skip("needs a feature that is not built")
     if "error" in case:
         with pytest.raises(doable.DoableError) as error:
             outcome(case, tmp_path)

@@ -75,3 +75,48 @@ def test_small_questions_do_not_load_the_compiler(name, unloaded, run):
     arguments = shlex.split(run(f"example {name}").partition("Try: doable ")[2])
     script = f"import sys, doable.cli; doable.cli.main({arguments}); sys.exit({unloaded!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_a_proof_goes_from_ask_to_verify(run, tmp_path):
+    run("example frontdoor")
+    command = 'ask "P(Cancer | do(Smoking))" frontdoor.dag'
+    assert "by rule 2" in run(f"{command} --proof")
+    (tmp_path / "a.json").write_text(run(f"{command} --json"))
+    (tmp_path / "other.dag").write_text("Smoking -> {Tar Cancer}; Tar -> Cancer; Smoking <-> Cancer")
+    assert "holds" in run("verify a.json frontdoor.dag")
+    assert "not true that" in run("verify a.json other.dag", 1)
+    assert "expected a proof" in run("verify other.dag other.dag", 2)
+
+
+def test_a_no_comes_with_advice_and_models(run):
+    run("example bow")
+    text = run('ask "ATE(X -> Y)" bow.dag --proof')
+    assert all(part in text for part in ("hedge", "Rule out X <-> Y", "experiment that sets X", "# Model 2", ":="))
+    assert "identified" in run('ask "ATE(X -> Y)" bow.dag --experiment X')
+
+
+def test_adjust_follows_the_marks(run, tmp_path):
+    (tmp_path / "g.dag").write_text("X [exposure] Y [outcome] M [adjusted] {A I} -> X -> M -> Y; A -> B -> Y; C -> Y")
+    found = json.loads(run("adjust g.dag --cost B=5 --show all --json"))
+    assert (found["minimal_sets"], found["efficient_set"], found["cheapest_set"]) == (
+        [["B"], ["A"]],
+        [["B", "C"]],
+        [["A"]],
+    )
+    assert (
+        found["tested"][0].startswith("No. M") and found["front_door_sets"] == [["M"]] and "I" in found["instruments"]
+    )
+    assert "X <- A -> B -> Y  (back-door, blocked: A is given" in run("adjust g.dag X Y --given A --show paths")
+    assert "no topic" in run("adjust g.dag --show nothing", 2)
+
+
+def test_fit_then_ask_and_sample(run, tmp_path):
+    run("example kidney")
+    for name in ("k.doable", "k.bif"):
+        run(f"fit kidney.dag kidney.csv --counts count --out {name}")
+        assert "0.832546" in run(f'ask "P(Cured=1 | do(Treatment=A))" {name}')
+        lines = run(f"sample {name} 5 --do Treatment=B").splitlines()
+        assert len(lines) == 6 and all(",B," in line for line in lines[1:])
+    (tmp_path / "m.scm").write_text("\"=a\" := '=1+1'; B := -1")
+    run("sample m.scm 1 --out rows.csv")
+    assert (tmp_path / "rows.csv").read_text() == " =a,B\n =1+1,-1\n"

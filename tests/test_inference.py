@@ -15,7 +15,7 @@ def network(parents, table):
     """A binary network in which `table(node, shape)` gives P(node=1 | parents)."""
     ones = {v: np.broadcast_to(table(v, (2,) * len(own)), (2,) * len(own)) for v, own in parents.items()}
     return BayesianNetwork(
-        dict.fromkeys(parents, (0, 1)), parents, {v: np.stack([1 - p, p], -1) for v, p in ones.items()}
+        dict.fromkeys(parents, "01"), parents, {v: np.stack([1 - p, p], -1) for v, p in ones.items()}
     )
 
 

@@ -18,7 +18,7 @@ do = st.lists(st.builds(ex.Event, labels, st.just("="), labels), max_size=1).map
 terms = (
     st.builds(ex.Probability, some, some, do)
     | st.builds(ex.Expectation, st.tuples(labels.map(ex.Event)), some, do, labels)
-    | st.builds(ex.AverageEffect, labels, labels, st.tuples(labels, labels))
+    | st.builds(ex.Effect, st.just("ATT"), labels, labels, st.tuples(labels, labels))
     | st.builds(ex.Number, st.floats(0, 1e30))
 )
 expressions = st.recursive(

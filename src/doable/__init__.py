@@ -10,38 +10,86 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from doable.algebra.proof import Proof as Proof
+    from doable.algebra.proof import Step as Step
     from doable.answers.answer import Answer as Answer
     from doable.core.errors import DoableError as DoableError
+    from doable.fitting.fit import fit as fit
+    from doable.fitting.joint import independent as independent
+    from doable.fitting.joint import is_markov as is_markov
+    from doable.fitting.joint import is_minimal as is_minimal
+    from doable.fitting.joint import markovian_parents as markovian_parents
+    from doable.fitting.joint import minimal_network as minimal_network
     from doable.formats.models import load as load
     from doable.formats.models import parse as parse
+    from doable.formats.models import save as save
+    from doable.graph.adjustment import adjustment_sets as adjustment_sets
+    from doable.graph.adjustment import cheapest_adjustment_set as cheapest_adjustment_set
+    from doable.graph.adjustment import check_adjustment as check_adjustment
+    from doable.graph.adjustment import efficient_adjustment_set as efficient_adjustment_set
+    from doable.graph.criteria import front_door_sets as front_door_sets
+    from doable.graph.criteria import instruments as instruments
+    from doable.graph.criteria import tian_pearl as tian_pearl
     from doable.graph.graph import Graph as Graph
+    from doable.graph.markov import equivalence_class as equivalence_class
+    from doable.graph.markov import equivalent_graphs as equivalent_graphs
+    from doable.graph.markov import markov_blanket as markov_blanket
+    from doable.graph.markov import moral_graph as moral_graph
+    from doable.graph.paths import open_path as open_path
+    from doable.graph.paths import paths as paths
     from doable.graph.separation import separated as separated
+    from doable.graph.separators import independences as independences
+    from doable.graph.separators import separators as separators
+    from doable.identification.rules import factorisation as factorisation
     from doable.models.network import BayesianNetwork as BayesianNetwork
     from doable.routes.asking import ask as ask
     from doable.routes.computing import compute as compute
     from doable.routes.estimating import estimate as estimate
     from doable.routes.identifying import identify as identify
+    from doable.routes.proving import apply_rule as apply_rule
+    from doable.routes.proving import find_flaw as find_flaw
+    from doable.routes.proving import verify as verify
     from doable.routes.queries import marginals as marginals
+    from doable.routes.queries import most_probable as most_probable
     from doable.routes.queries import posterior as posterior
-    from doable.routes.queries import sample as sample
     from doable.routes.studies import Study as Study
+    from doable.routes.worlds import counterfactuals as counterfactuals
+    from doable.routes.worlds import intervene as intervene
+    from doable.routes.worlds import sample as sample
+    from doable.routes.worlds import to_network as to_network
+    from doable.routes.worlds import to_structural as to_structural
+    from doable.structural.fitted import FittedModel as FittedModel
+    from doable.structural.model import StructuralModel as StructuralModel
 
 __version__ = "0.1.0"
 
 # Where each public name lives. Nothing is imported until it is used, so that start-up is instant.
 _HOMES = {
+    "algebra.proof": ("Proof", "Step"),
     "answers.answer": ("Answer",),
     "core.errors": ("DoableError",),
-    "formats.models": ("load", "parse"),
+    "fitting.fit": ("fit",),
+    "fitting.joint": ("independent", "is_markov", "is_minimal", "markovian_parents", "minimal_network"),
+    "formats.models": ("load", "parse", "save"),
+    "graph.adjustment": ("adjustment_sets", "cheapest_adjustment_set", "check_adjustment", "efficient_adjustment_set"),
+    "graph.criteria": ("front_door_sets", "instruments", "tian_pearl"),
     "graph.graph": ("Graph",),
+    "graph.markov": ("equivalence_class", "equivalent_graphs", "markov_blanket", "moral_graph"),
+    "graph.paths": ("open_path", "paths"),
     "graph.separation": ("separated",),
+    "graph.separators": ("independences", "separators"),
+    "identification.rules": ("factorisation",),
     "models.network": ("BayesianNetwork",),
     "routes.asking": ("ask",),
     "routes.computing": ("compute",),
     "routes.estimating": ("estimate",),
     "routes.identifying": ("identify",),
-    "routes.queries": ("marginals", "posterior", "sample"),
+    "routes.proving": ("apply_rule", "find_flaw", "verify"),
+    "routes.queries": ("marginals", "most_probable", "posterior"),
     "routes.studies": ("Study",),
+    "routes.worlds": ("counterfactuals", "intervene", "sample", "to_network", "to_structural"),
+    "structural.fitted": ("FittedModel",),
+    "structural.model": ("StructuralModel",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from heapq import heapify, heappop, heappush
 from math import prod
 from typing import Protocol
@@ -13,6 +13,8 @@ from doable.algebra.expression import (
     Addition,
     Events,
     Expression,
+    Maximum,
+    Minimum,
     Negation,
     Number,
     Product,
@@ -23,7 +25,7 @@ from doable.algebra.expression import (
     variables_of,
 )
 from doable.algebra.rewrite import assigned, factors_of
-from doable.algebra.table import Table, add, multiply, reciprocal, sum_out, uneven
+from doable.algebra.table import Table, add, extreme, multiply, reciprocal, sum_out, uneven
 from doable.core.arrays import Floats
 from doable.core.states import Domain
 
@@ -56,6 +58,9 @@ def evaluate(expression: Expression, source: Source) -> Table:
         case Value(variable):
             return Table((variable,), np.array(source.domain(variable).values()))
         case Sum(over, body):
+            integrate = getattr(source, "integrate", None)  # a source with continuous variables has one
+            if isinstance(integral := integrate and integrate(expression), Table):
+                return integral
             return _sum(over, [evaluate(factor, source) for factor in factors_of(body)], source)
     tables = [evaluate(child, source) for child in expression.children]
     match expression:
@@ -65,6 +70,8 @@ def evaluate(expression: Expression, source: Source) -> Table:
             return reduce(multiply, tables)
         case Negation():
             return multiply(Table((), np.array(-1.0)), tables[0])
+        case Maximum() | Minimum():
+            return reduce(partial(extreme, greatest=isinstance(expression, Maximum)), tables)
         case Quotient():
             return multiply(tables[0], reciprocal(tables[1]))
     raise TypeError(type(expression))

@@ -5,6 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from doable.core.names import Potential
+
+# The kinds of effect, each with the word that introduces its other variables.
+EFFECTS = {"ATE": "", "ATT": "", "NDE": "via", "NIE": "via", "PN": "", "PS": "", "PNS": ""}
+
 
 class Event(NamedTuple):
     """`variable relation state`. Without a state the variable is open: it ranges over its states."""
@@ -93,6 +98,11 @@ class Term(Expression):
         """Every event, in the order in which they are written."""
         return self.targets + self.do + self.given
 
+    @property
+    def counterfactual(self) -> bool:
+        """Whether some variable is taken in a world of its own."""
+        return any(isinstance(event.variable, Potential) for event in self.targets + self.given)
+
     def _free(self) -> Iterable[str]:
         return [event.variable for event in self.events if event.state is None]
 
@@ -114,13 +124,18 @@ class Expectation(Term):
 
 
 @dataclass(frozen=True, repr=False)
-class AverageEffect(Expression):
-    """`ATE(treatment: treated vs untreated -> outcome | given)`; `levels` is None if left unsaid."""
+class Effect(Expression):
+    """`kind(treatment: treated vs untreated -> outcome via others | given)`, as in `ATE(X -> Y)`.
 
+    `levels` is None if left unsaid. `others` are the mediators of `NDE` and `NIE`, or the instrument of `LATE`.
+    """
+
+    kind: str
     treatment: str
     outcome: str
     levels: tuple[str, str] | None = None
     given: Events = ()
+    others: tuple[str, ...] = ()
 
     def _free(self) -> Iterable[str]:
         return [event.variable for event in self.given if event.state is None]
@@ -192,6 +207,28 @@ class Quotient(Operation):
     """The first of two operands over the second."""
 
 
+class Maximum(Operation):
+    """The greatest of its operands."""
+
+
+class Minimum(Operation):
+    """The least of its operands."""
+
+
 def difference(first: Expression, second: Expression) -> Expression:
     """Build `first - second`."""
     return Addition((first, Negation((second,))))
+
+
+def mentioned(expression: Expression) -> tuple[str, ...]:
+    """List every plain variable that an expression names."""
+    found: list[str] = []
+    for node in expression.walk():
+        if isinstance(node, Term | Sum):
+            found += [event.variable for event in (node.events if isinstance(node, Term) else node.over)]
+        elif isinstance(node, Effect):
+            found += node.treatment, node.outcome, *node.others, *variables_of(node.given)
+    for variable in found:  # grows on the way
+        if isinstance(variable, Potential):
+            found += [variable.variable, *(s if isinstance(s, Potential) else v for v, s in variable.settings)]
+    return tuple(dict.fromkeys([v for v in found if not isinstance(v, Potential)]))

@@ -1,11 +1,14 @@
 """Expressions as LaTeX mathematics (amsmath)."""
 
 from doable.algebra.expression import (
+    EFFECTS,
     Addition,
-    AverageEffect,
+    Effect,
     Events,
     Expectation,
     Expression,
+    Maximum,
+    Minimum,
     Negation,
     Number,
     Probability,
@@ -14,7 +17,7 @@ from doable.algebra.expression import (
     Sum,
     Value,
 )
-from doable.core.names import NUMBER, printable, spell
+from doable.core.names import NUMBER, Potential, printable, spell
 
 _RELATIONS = {"!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 _ESCAPES = str.maketrans(
@@ -38,10 +41,11 @@ def latex(expression: Expression) -> str:
             inside = r" \mid ".join(filter(None, (_events(targets), ", ".join(filter(None, context)))))
             where = f"^{{{_name(expression.population)}}}" if expression.population else ""
             return f"P{where}({inside})" if isinstance(expression, Probability) else f"E{where}[{inside}]"
-        case AverageEffect(treatment, outcome, levels, given):
+        case Effect(kind, treatment, outcome, levels, given, others):
             contrast = ": " + r" \text{ vs } ".join(map(_state, levels)) if levels else ""
             group = rf" \mid {_events(given)}" if given else ""
-            return rf"\mathrm{{ATE}}({_name(treatment)}{contrast} \to {_name(outcome)}{group})"
+            through = rf" \text{{ {EFFECTS[kind]} }} {', '.join(map(_name, others))}" if others else ""
+            return rf"\mathrm{{{kind}}}({_name(treatment)}{contrast} \to {_name(outcome)}{through}{group})"
         case Number(value):
             digits, _, exponent = spell(value).partition("e")
             return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
@@ -59,6 +63,9 @@ def latex(expression: Expression) -> str:
             factors = [_operand(factor, Addition, Negation, Sum, Product) for factor in leading]
             times = r" \cdot " if any(isinstance(f, Number) for f in (*leading, last)) else r" \, "
             return times.join([*factors, _operand(last, Addition, Negation)])
+        case Maximum(operands) | Minimum(operands):
+            name = "max" if isinstance(expression, Maximum) else "min"
+            return rf"\{name}\left({', '.join(map(latex, operands))}\right)"
         case Quotient((top, bottom)):
             return rf"\frac{{{latex(top)}}}{{{latex(bottom)}}}"
     raise TypeError(type(expression))
@@ -69,6 +76,9 @@ def _operand(expression: Expression, *looser: type[Expression]) -> str:
 
 
 def _name(name: str) -> str:
+    if isinstance(name, Potential):
+        settings = ", ".join(f"{_name(v)} = {_state(state)}" for v, state in name.settings)
+        return f"{_name(name.variable)}_{{{settings}}}"
     if len(name) == 1 and name.isascii() and name.isalpha():
         return name
     return rf"\text{{{printable(name).translate(_ESCAPES)}}}"

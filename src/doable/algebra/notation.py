@@ -1,11 +1,14 @@
 """Expressions written in the question language, so that each can be asked back."""
 
 from doable.algebra.expression import (
+    EFFECTS,
     Addition,
-    AverageEffect,
+    Effect,
     Events,
     Expectation,
     Expression,
+    Maximum,
+    Minimum,
     Negation,
     Number,
     Probability,
@@ -36,10 +39,11 @@ def text(expression: Expression) -> str:
             inside = " | ".join(filter(None, (events_text(expression.targets), context_text(expression))))
             where = f"@{quote(expression.population)}" if expression.population else ""
             return f"P{where}({inside})" if isinstance(expression, Probability) else f"E{where}[{inside}]"
-        case AverageEffect(treatment, outcome, levels, given):
+        case Effect(kind, treatment, outcome, levels, given, others):
             contrast = f": {' vs '.join(map(quote_state, levels))}" if levels else ""
             group = f" | {events_text(given)}" if given else ""
-            return f"ATE({quote(treatment)}{contrast} -> {quote(outcome)}{group})"
+            through = f" {EFFECTS[kind]} {', '.join(map(quote, others))}" if others else ""
+            return f"{kind}({quote(treatment)}{contrast} -> {quote(outcome)}{through}{group})"
         case Number(value):
             return spell(value)
         case Value(variable):
@@ -51,6 +55,8 @@ def text(expression: Expression) -> str:
         case Addition((first, *rest)):
             signed = [("-", e.operands[0]) if isinstance(e, Negation) else ("+", e) for e in rest]
             return _operand(first, Addition) + "".join(f" {s} {_operand(e, Addition)}" for s, e in signed)
+        case Maximum(operands) | Minimum(operands):
+            return f"{'max' if isinstance(expression, Maximum) else 'min'}({', '.join(map(text, operands))})"
         case Product(factors):
             return " * ".join([_operand(factor, Addition, Product, Quotient) for factor in factors])
         case Quotient((top, bottom)):

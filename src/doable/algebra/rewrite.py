@@ -74,6 +74,16 @@ def summed(over: Events, body: Expression) -> Expression:
     return product([*outside, Sum(over, inside)])
 
 
+def simplified(expression: Expression) -> Expression:
+    """Rebuild a formula from the inside out, in its simplest form."""
+    expression = expression.map(simplified)
+    if isinstance(expression, Sum):
+        return summed(expression.over, expression.body)
+    if isinstance(expression, Quotient):
+        return quotient(*expression.operands)
+    return product(expression.operands) if isinstance(expression, Product) else expression
+
+
 def substitute(expression: Expression, states: Mapping[str, str]) -> Expression:
     """Give states to open variables, except where a sum binds them."""
     if states.keys().isdisjoint(expression.free):

@@ -120,6 +120,21 @@ def multiply(a: Table, b: Table) -> Table:
     return Table(axes, np.asarray(x * y), span, inputs)
 
 
+def extreme(a: Table, b: Table, greatest: bool) -> Table:
+    """Take the greater, or the lesser, of each two cells."""
+    axes, pick = _axes(a, b), np.maximum if greatest else np.minimum
+
+    def picked(x: Floats, y: Floats) -> Floats:
+        return np.asarray(pick(a.spread(x, axes), b.spread(y, axes)))
+
+    value = picked(a.value, b.value)
+    first = value == a.spread(a.value, axes)
+    span = (picked(a.bounds[0], b.bounds[0]), picked(a.bounds[1], b.bounds[1])) if a.span or b.span else None
+    return Table(
+        axes, value, span, ((a, lambda g: a.gather(g * first, axes)), (b, lambda g: b.gather(g * ~first, axes)))
+    )
+
+
 def reciprocal(a: Table) -> Table:
     """Give one over each cell. One over what may be zero may be anything."""
     low, high = a.bounds

@@ -22,7 +22,7 @@ class Grounds(NamedTuple):
     """A formula, and the means to prove it."""
 
     formula: Expression
-    prove: Callable[[], Proof]
+    prove: Callable[[], Proof | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +39,7 @@ class Answer:
     interval: "tuple[Numbers, Numbers] | None" = None
     level: float | None = None
     bounds: "tuple[Numbers, Numbers] | None" = None
+    bound_formulas: tuple[Expression, Expression] | None = None
     method: str | None = None
     witness: "Witness | None" = None
     assumptions: Sequence[str] = field(default_factory=list)
@@ -75,5 +76,5 @@ class Answer:
 
     def __getstate__(self) -> dict[str, Any]:
         """Settle the lazy parts, which hold functions, so that an answer can pass between processes."""
-        grounds = self._grounds and Grounds(self._grounds.formula, type(None))  # type: ignore[arg-type]
+        grounds = self._grounds and Grounds(self._grounds.formula, type(None))
         return {**self.__dict__, "proof": self.proof, "_grounds": grounds, "grounds": type(None)}

@@ -18,6 +18,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "interval": answer.interval and list(map(_plain, answer.interval)),
         "level": answer.level,
         "bounds": answer.bounds and list(map(_plain, answer.bounds)),
+        "bound_formulas": answer.bound_formulas and list(map(str, answer.bound_formulas)),
         "method": answer.method,
         "formula": formula and str(formula),
         "latex": formula and formula.latex(),

@@ -23,6 +23,8 @@ def describe(answer: Answer) -> str:
         lines.append("Formula".ljust(_LABEL) + written)  # on one line, to be copied
         if spare := [v for v in formula.free if v not in answer.question.free]:
             lines.append(" " * _LABEL + f"for any state of {names(spare)}")
+    if answer.bound_formulas and max(map(len, texts := list(map(str, answer.bound_formulas)))) < _LONGEST_FORMULA / 10:
+        lines += "At least".ljust(_LABEL) + texts[0], "At most".ljust(_LABEL) + texts[1]
     if answer.witness:
         lines += _section("Why", answer.witness.reasons)
         lines += _section("Advice", map(str, answer.witness.advice))
@@ -53,6 +55,9 @@ def _result(answer: Answer) -> Iterator[str]:
             yield f"{question} = {figure}"
         if ends:
             yield f"{name} {low} to {high}"
+        if value is None and answer.interval:
+            _, low, high = _figures(first, *answer.interval)  # type: ignore[arg-type]
+            yield f"with sampling error ({100 * (answer.level or 0):g}%) {low} to {high}"
     elif first is not None:
         if value is not None:
             yield question

@@ -1,14 +1,9 @@
 """`doable ask`."""
 
-import json as json_module
-from typing import Annotated
-
-from cyclopts import Parameter
+from json import dumps
 
 import doable
-
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
-Many = Annotated[list[str] | None, Parameter(negative="")]
+from doable.cli.options import Flag, Many, listed
 
 
 def ask(
@@ -19,8 +14,11 @@ def ask(
     *,
     counts: str | None = None,
     weights: str | None = None,
+    assume: Many = None,
+    experiment: Many = None,
     level: float = 0.95,
     seed: int = 0,
+    proof: Flag = False,
     json: Flag = False,
 ) -> None:
     """Answer a causal question.
@@ -30,21 +28,46 @@ def ask(
     Parameters
     ----------
     question
-        Such as "P(Y=1 | do(X=1), Z=0)" or "ATE(X -> Y)".
+        Such as "P(Y=1 | do(X=1), Z=0)", "ATE(X -> Y)" or "P(Y[X=0]=0 | X=1, Y=1)".
     model
-        A diagram (.dag) or a network (.bif).
+        A diagram (.dag), a network (.bif, .json), a structural model (.scm) or a saved one (.doable).
     data
         A table (.csv, .tsv) with a column for each measured variable.
     counts
         The column that says how many units each row stands for.
     weights
         The column of sampling weights.
+    assume
+        An assumption beyond the diagram: linear or monotone.
+    experiment
+        Variables that one experiment sets, such as Z or A,B. Repeat it for each experiment.
     level
         The confidence level of the interval.
     seed
         Fixes every random choice.
+    proof
+        Also print the proof or, for a no, two models that the data cannot tell apart.
     json
-        Print the answer as JSON.
+        Print the answer as JSON, with its proof or its models.
     """
-    answer = doable.ask(question, model, data, counts=counts, weights=weights, level=level, seed=seed)
-    print(json_module.dumps(answer.to_dict(), indent=2) if json else answer)
+    answer = doable.ask(
+        question,
+        model,
+        data,
+        counts=counts,
+        weights=weights,
+        assume=listed(assume),
+        experiments=[listed([own]) for own in experiment or ()],
+        level=level,
+        seed=seed,
+    )
+    print(dumps(answer.to_dict(), indent=2) if json else answer)
+    if proof and not json:
+        if answer.proof:
+            print(f"\nProof\n{answer.proof}")
+        elif answer.witness and answer.witness.models:
+            for number, own in enumerate(answer.witness.models, 1):
+                value = str(doable.compute(answer.witness.question, own)).partition("\n\n")[0]
+                print(f"\n# Model {number}:", value.replace("\n", "\n# "), f"\n{own}")
+        else:
+            print("\nThis answer has no proof in the do-calculus, and no pair of models.")

@@ -1,8 +1,11 @@
-"""Reading a user's text file."""
+"""Reading and writing a user's text files."""
 
 import gzip
 import os
+import threading
 import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from doable.core.errors import DoableError, nearest
@@ -45,3 +48,20 @@ def read_text(path: FilePath, most_bytes: int) -> str:
     if "\0" in text:
         raise DoableError(f"{place(path)} is not UTF-8 text; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    """Write a UTF-8 file, packed if its name ends in `.gz`. If that fails, any old file is left as it was."""
+    file = Path(path).expanduser().resolve()
+    draft = file.with_name(f".{file.name}.{os.getpid()}.{threading.get_ident()}.part")
+    try:
+        with (gzip.open if file.suffix.lower() == ".gz" else open)(draft, "wt", encoding="utf-8", newline="") as stream:
+            stream.writelines(pieces)
+        if file.exists():
+            draft.chmod(file.stat().st_mode)
+        draft.replace(file)
+    except (OSError, UnicodeError) as error:
+        raise DoableError(f"cannot write {place(path)}: {getattr(error, 'strerror', '') or error}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -9,6 +9,10 @@ SURELY_FREE = 2**28  # bytes that may be used without asking the system
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+class TooBig(DoableError):
+    """A job would not fit in memory."""
+
+
 def available() -> float:
     """Give the bytes that one job may use: four fifths of what is free."""
     import psutil
@@ -25,7 +29,7 @@ def available() -> float:
 
 def too_big(job: str, needed: float, fix: str) -> DoableError:
     """Build the error for a job that needs `needed` bytes."""
-    return DoableError(
+    return TooBig(
         f"{job} needs at least {min(needed, 1e300) / 1e9:.3g} GB of memory, and {available() / 1e9:.3g} GB "
         f"can be used; {fix}"
     )

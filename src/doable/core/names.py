@@ -1,7 +1,7 @@
 """How names and states are spelled, in the language and in messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 # \w leaves out combining marks, which many scripts need inside a word.
 LETTER = r"[\w.\u0300-\u036f\u0483-\u0489\u0591-\u05c7\u064b-\u065f\u0900-\u109f\u1780-\u17d3\u3099\u309a]"
@@ -22,7 +22,7 @@ def quote(name: str) -> str:
     >>> print(quote("Age"), quote("blood pressure"))
     Age "blood pressure"
     """
-    if WORD.fullmatch(name):
+    if WORD.fullmatch(name) or isinstance(name, Potential):
         return name
     return '"' + printable(name.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
@@ -62,3 +62,37 @@ def names(variables: Iterable[str]) -> str:
 def counted(count: float, noun: str) -> str:
     """Write "1 row" or "1,200 rows"."""
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+class Potential(str):
+    """A variable in a world where others are set, such as `Y[X=1, M=M[X=0]]`. As a string, it is that text.
+
+    A setting is a state, or the same variable's value in another world.
+    """
+
+    variable: str
+    settings: "tuple[tuple[str, str], ...]"
+
+    def __new__(cls, variable: str, settings: Iterable[tuple[str, str]]) -> "Potential":
+        settings = tuple(settings)
+        inside = ", ".join([f"{quote(v)}={quote_state(state)}" for v, state in settings])
+        made = super().__new__(cls, f"{quote(variable)}[{inside}]")
+        made.variable, made.settings = variable, settings
+        return made
+
+    def __getnewargs__(self) -> tuple[str, tuple[tuple[str, str], ...]]:  # type: ignore[override]
+        return self.variable, self.settings
+
+
+def base(variable: str) -> str:
+    """Give the plain variable behind one that may be a `Potential`."""
+    return variable.variable if isinstance(variable, Potential) else variable
+
+
+def under(variable: str, settings: Mapping[str, str]) -> str:
+    """Move a variable to a world with more settings. Those that it has already win."""
+    if not settings:
+        return variable
+    own = variable.settings if isinstance(variable, Potential) else ()
+    inner = {v: under(state, settings) if isinstance(state, Potential) else state for v, state in own}
+    return Potential(base(variable), {**settings, **inner}.items())

@@ -54,6 +54,12 @@ class Column:
         labels = self.labels
         return Domain(self.name, [spell(x) if labels is None else labels[int(x)] for x in self.levels])
 
+    @property
+    def states(self) -> Sequence[object]:
+        """The states as a user would write them: words, or numbers, whole ones as integers."""
+        whole = (self.levels == np.round(self.levels)).all() and abs(self.levels).max() < 1e15
+        return self.domain.states if self.labels else self.levels.astype(int if whole else float).tolist()
+
     @cached_property
     def codes(self) -> Ints:
         """Each cell's position among the states; 0 for a gap."""
@@ -105,6 +111,8 @@ def _from_text(name: str, raw: "pd.Series[Any]", row: Callable[[int], str], note
     def spread(cells: Sequence[float]) -> Floats:
         return np.array([*cells, np.nan])[codes]
 
+    if declared:  # the user has said that these are states
+        return Column(name, spread(range(len(texts))), list(map(str, distinct)))
     filled = [text for text in texts if text and text.casefold() not in _GAPS]
     numbers = _numbers(name, filled)
     # "None" is a gap among measurements, but a state beside a few codes.
@@ -131,9 +139,7 @@ def _from_text(name: str, raw: "pd.Series[Any]", row: Callable[[int], str], note
             f"{quote_state(gaps[0])} is read as a state of {quote(name)}; if it marks a gap, empty those cells."
         )
     spelling = _one_spelling(name, texts, notes)
-    labels = list(dict.fromkeys(spelling[text] for text in texts if text))
-    if not declared:
-        labels.sort()
+    labels = sorted({spelling[text] for text in texts if text})
     position = {label: i for i, label in enumerate(labels)}
     return Column(name, spread([position[spelling[text]] if text else np.nan for text in texts]), labels)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doable.core.arrays import Floats, Ints, Mask
+from doable.core.arrays import Floats, Ints, Mask, Units
 from doable.core.errors import DoableError, nearest
 from doable.core.files import place, suffix
 from doable.core.names import names, quote
@@ -32,6 +32,11 @@ class Dataset:
 
     def __getitem__(self, variable: str) -> Column:
         return self.columns[variable]
+
+    @cached_property
+    def units(self) -> Units:
+        """The rows as independent units, for intervals."""
+        return Units(self.counts, self.weights)
 
     @cached_property
     def mass(self) -> Floats:
@@ -150,6 +155,10 @@ class Sheet:
         close = nearest(name, [own for own in self.header if own not in self._expected])
         hint = f"did you mean {quote(close)}?" if close else f"its columns are {names(self.header)}."
         raise DoableError(f"{self.source} has no column {quote(name)}; {hint} {fix}".rstrip())
+
+    def require_measured(self, variable: str) -> None:
+        """Insist on a column for a variable of a diagram."""
+        self.require(variable, f"If it was not measured, say so in the diagram: latent {quote(variable)}")
 
     def raw(self, name: str) -> "pd.Series[Any]":
         """Give a column's cells as they are."""

@@ -55,7 +55,7 @@ class Adjuster:
             parts = [cell[3](pull) for cell, pull in pulls if pull.any()]
             return Influence(np.sum([part.values for part in parts], 0), sum(part.unseen for part in parts))
 
-        return Estimate(term, Table(axes, value, None if (low == high).all() else (low, high)), data, influence)
+        return Estimate(term, Table(axes, value, None if (low == high).all() else (low, high)), data.units, influence)
 
     def _filled(self, events: Events, codes: dict[str, int]) -> Events:
         return assigned(events, {v: self._data[v].domain.states[code] for v, code in codes.items()})

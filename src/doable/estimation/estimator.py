@@ -48,6 +48,8 @@ class Adjustment(NamedTuple):
 
 def adjustment_for(term: Term, graph: Graph) -> Adjustment | None:
     """Find covariates that identify a term, if any do."""
+    if term.counterfactual:
+        return None
     y, z, x = parts_of(term)
     x &= graph.walk(y | z, UP, (x, END)).nodes
     if not y.isdisjoint(z) or not z.isdisjoint(graph.descendants(x)) or (w := back_door_set(graph, x, y, z)) is None:

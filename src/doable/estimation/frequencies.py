@@ -77,4 +77,4 @@ class Frequency(Estimate):
                 moves = (((pull - centre[:, None]) ** 2).sum(1) + limited * centre**2) / (width + limited)
             return Influence(values, PRIOR_UNITS * float((moves * per_unit**2)[used].mean()))
 
-        super().__init__(term, table, data, influence)
+        super().__init__(term, table, data.units, influence)

@@ -9,8 +9,9 @@ from doable.algebra.expression import Expectation, Expression, Probability, Sum,
 from doable.algebra.notation import events_text
 from doable.algebra.rewrite import assigned
 from doable.algebra.table import Table, confine, multiply, sum_out, uneven
-from doable.core.names import listing, names
+from doable.core.names import base, listing, names
 from doable.core.states import Domain
+from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.estimation.findings import Findings
 from doable.estimation.frequencies import Frequency
@@ -33,11 +34,15 @@ class PlugIn:
         self._read: dict[Term, Frequency] = {}
 
     def _holder(self, variable: str) -> Dataset:
-        return next(data for data in self._datasets.values() if variable in data.columns)
+        return next(data for data in self._datasets.values() if base(variable) in data.columns)
+
+    def column(self, variable: str) -> Column:
+        """Give a variable's cells in some data set that has them."""
+        return self._holder(variable)[base(variable)]
 
     def domain(self, variable: str) -> Domain:
         """Give a variable's states."""
-        return self._holder(variable)[variable].domain
+        return self.column(variable).domain
 
     def table(self, term: Term) -> Frequency:
         """Give a term's frequencies or means."""
@@ -47,7 +52,7 @@ class PlugIn:
 
     def continuous(self, variables: Iterable[str]) -> list[str]:
         """List the variables whose values recur too seldom to be counted as states."""
-        return [v for v in dict.fromkeys(variables) if not self._holder(v).repeats(v)]
+        return [v for v in dict.fromkeys(variables) if not self._holder(v).repeats(base(v))]
 
     def obstacles(self, formula: Expression) -> list[str]:
         """List the continuous variables that a formula sums over, or holds at one value."""
@@ -59,11 +64,11 @@ class PlugIn:
         """Estimate a term by its formula."""
         self._findings.used("the formula on the observed frequencies")
         table = evaluate(formula, self)
-        if spare := tuple(v for v in formula.free if v not in term.free):
+        if spare := tuple(v for v in formula.free if v not in map(base, term.free)):
             table = self._pooled(table, spare)
         return confine(
             table,
-            *(self._holder(term.outcome)[term.outcome].span if isinstance(term, Expectation) else (0, 1)),
+            *(self.column(term.outcome).span if isinstance(term, Expectation) else (0, 1)),
         )
 
     def _pooled(self, table: Table, spare: tuple[str, ...]) -> Table:

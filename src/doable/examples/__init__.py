@@ -45,6 +45,12 @@ EXAMPLES = {
     ),
     "napkin": Example("An effect whose formula is a ratio.", "P(Y | do(X))", ("napkin.dag",)),
     "bow": Example("The smallest effect that cannot be computed.", "P(Y=1 | do(X=1))", ("bow.dag",)),
+    "confounder": Example(
+        "Medication goes with health, yet does nothing for it.", "E[Y | X=2] - E[Y | do(X=2)]", ("confounder.scm",)
+    ),
+    "collider": Example(
+        "Among those selected, skill and height trade off.", "E[Y | X=1, NBA] - E[Y | X=0, NBA]", ("collider.scm",)
+    ),
     "garden": Example(
         "Seeing against doing in a small Bayesian network.",
         "P(Rain=yes | do(Sprinkler=on), Lawn=wet)",

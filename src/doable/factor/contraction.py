@@ -8,6 +8,7 @@ from doable.factor.schedule import END, START
 TINY = 1e-150  # the product of two numbers this large is still a normal float
 BLOCK = 128  # cells whose offsets are listed, so that the inner loop does no index arithmetic
 AXES = 128
+PLAIN, LOGS, BEST = range(3)  # tables hold probabilities; their logs; or logs, with max in place of sum
 _SIZE, _DIGIT = 3, 4  # columns of `axes`, after the strides in the two inputs and the output
 
 
@@ -30,8 +31,15 @@ def align(axes: Ints, factors: Ints, pool: Ints, sizes: Ints, a: int, b: int, c:
         count += 1
 
 
-def contract(a: Floats, b: Floats, out: Floats, axes: Ints, count: int, offsets: Ints, logs: bool) -> None:
-    """Add `a * b` into `out` over the first `count` axes; with `logs`, all three hold logarithms."""
+def accumulated(total: float, x: float, y: float, mode: int) -> float:
+    """Add the product of two cells to a total."""
+    if mode == PLAIN:
+        return total + x * y
+    return float(np.logaddexp(total, x + y)) if mode == LOGS else max(total, x + y)
+
+
+def contract(a: Floats, b: Floats, out: Floats, axes: Ints, count: int, offsets: Ints, mode: int) -> None:
+    """Add `a * b` into `out`, over the first `count` axes."""
     inner, block = 0, 1
     while inner < count and block * axes[inner, _SIZE] <= offsets.shape[1] and block < BLOCK:
         for side in range(3):
@@ -48,7 +56,7 @@ def contract(a: Floats, b: Floats, out: Floats, axes: Ints, count: int, offsets:
             # Unsigned indices spare numba its check for negative ones.
             x, y = a[np.uint64(i + offsets[0, cell])], b[np.uint64(j + offsets[1, cell])]
             at = np.uint64(k + offsets[2, cell])
-            out[at] = np.logaddexp(out[at], x + y) if logs else out[at] + x * y
+            out[at] = accumulated(out[at], x, y, mode)
         axis = inner
         while axis < count:
             axes[axis, _DIGIT] += 1
@@ -94,4 +102,4 @@ def normalise(table: Floats, logs: bool) -> bool:
     return True
 
 
-HELPERS = (align, contract, rescale, normalise)
+HELPERS = (align, accumulated, contract, rescale, normalise)

@@ -1,6 +1,7 @@
 """The Bayesian Interchange Format (Cozman 1998), as bnlearn, pgmpy, JavaBayes and aGrUM write it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -216,3 +217,25 @@ def _numbers(rows: list[str], size: int, labels: list[str | list[str]], child: s
         if len(words) != size:
             break
     raise DoableError(f"{name} has {counted(len(words), 'number')}, but needs {size:,}")
+
+
+def write_bif(network: BayesianNetwork) -> str:
+    """Write a network with all its digits."""
+    graph = network.graph
+    if graph.latent:
+        raise DoableError("BIF cannot mark a variable as latent; save the model as .doable")
+
+    def listed(labels: Iterable[str]) -> str:
+        return ", ".join(map(quote, labels))
+
+    lines = ["network unknown {", "}"]
+    for v in graph.nodes:
+        states = network.states(v)
+        lines += f"variable {quote(v)} {{", f"  type discrete [ {len(states)} ] {{ {listed(states)} }};", "}"
+    for v in graph.nodes:
+        parents, table = graph.parents(v), network.table(v)
+        lines.append(f"probability ( {quote(v)}{' | ' * bool(parents)}{listed(parents)} ) {{")
+        for states, row in zip(product(*map(network.states, parents)), table.reshape(-1, table.shape[-1]), strict=True):
+            lines.append(f"  {f'({listed(states)})' if parents else 'table'} {', '.join(map(repr, row.tolist()))};")
+        lines.append("}")
+    return "\n".join(lines) + "\n"

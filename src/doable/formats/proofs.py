@@ -34,14 +34,10 @@ def write_proof(proof: Sequence[Step]) -> str:
     return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
-def parse_proof(text: str, source: str) -> Proof:
+def read_proof(document: dict[str, Any], source: str) -> Proof:
     """Read a saved proof, or the proof in an answer's JSON."""
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise DoableError(f"{source} is not JSON: {error}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("proof"), list):
-        raise DoableError(f"{source} holds no proof; save one with doable.save(answer.proof, path) or --json")
+    if not isinstance(document["proof"], list):
+        raise DoableError(f"{source} holds an answer without a proof")
     if document.get("version", VERSION) != VERSION:
         raise DoableError(f"{source} is a proof of version {document['version']!r}; this release reads {VERSION}")
     steps = []
@@ -50,8 +46,6 @@ def parse_proof(text: str, source: str) -> Proof:
             steps.append(_step(plain))
         except DoableError as error:
             raise DoableError(f"{source}, step {number}: {error}") from None
-        except (AttributeError, KeyError, TypeError) as error:
-            raise DoableError(f"{source}, step {number}: a field is missing or of the wrong kind ({error})") from None
     return Proof(steps)
 
 

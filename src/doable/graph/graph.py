@@ -18,6 +18,10 @@ MARKS = ("exposure", "outcome", "adjusted", "selected")
 _KEYWORDS = frozenset({"latent", "strict", "dag", "pdag", "mag", "pag", "graph", "digraph"})
 
 
+class Undirected(DoableError):
+    """An edge has no direction, and it matters."""
+
+
 class Graph:
     """An immutable mixed graph whose directed edges form no cycle.
 
@@ -168,6 +172,26 @@ class Graph:
         """Give a copy with other `nodes`, `edges`, `bidirected`, `undirected`, `latent` or `marks`."""
         own = ("nodes", "edges", "bidirected", "undirected", "latent", "marks")
         return Graph(**{name: getattr(self, f"_{name}") for name in own} | parts)
+
+    def mutilated(self, into: Names = (), out_of: Names = ()) -> "Graph":
+        """Give the graph without the arrowheads `into` some nodes and the arrows `out_of` others."""
+        into, out_of = self.select(into), self.select(out_of)
+        return self.changed(
+            edges=[(a, b) for a, b in self._edges if b not in into and a not in out_of],
+            bidirected=[pair for pair in self._bidirected if into.isdisjoint(pair)],
+        )
+
+    def steps(self, node: str) -> list[tuple[int, str]]:
+        """List the edges at a node, each as a kind of step and the node at its other end."""
+        flat, i = self.adjacency.flat, self.index[node]
+        return [(step & reach.ANY, self._nodes[step >> 4]) for step in flat[flat[i] : flat[i + 1]]]
+
+    def require_directions(self, nodes: Iterable[str]) -> None:
+        """Refuse an undirected edge among the causes of some nodes."""
+        causes = self.ancestors(nodes) if self._undirected else frozenset()
+        for a, b in self._undirected:
+            if a in causes or b in causes:
+                raise Undirected(f"The answer may depend on the direction of {quote(a)} -- {quote(b)}; give it one.")
 
     def project(self) -> "Graph":
         """Replace the latent nodes by the edges they imply (Verma & Pearl 1990)."""

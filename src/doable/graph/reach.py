@@ -17,6 +17,7 @@ Gates: TypeAlias = "array[int]"
 # The kinds of step.
 TO_CHILD, TO_PARENT, TO_SPOUSE, TO_NEIGHBOUR = 1, 2, 4, 8
 ANY = 15
+_REVERSED = {TO_CHILD: TO_PARENT, TO_PARENT: TO_CHILD, TO_SPOUSE: TO_SPOUSE, TO_NEIGHBOUR: TO_NEIGHBOUR}
 HEAD_HERE = TO_PARENT | TO_SPOUSE  # the edge has an arrowhead at the node being left
 HEAD_THERE = TO_CHILD | TO_SPOUSE  # ... at the node being entered
 TAIL_HERE, TAIL_THERE = ANY ^ HEAD_HERE, ANY ^ HEAD_THERE
@@ -56,7 +57,7 @@ class Adjacency(NamedTuple):
 
 
 def _spread(flat: "array[int]", gates: "array[int]", queue: "array[int]", end: int) -> int:
-    """Extend `queue[:end]`, a list of `node << 1 | came in by an arrowhead`; give -1 at a goal.
+    """Extend `queue[:end]`, a list of `node << 1 | came in by an arrowhead`; give its length, negated at a goal.
 
     Bits 13 and 14 of a gate record that its node was entered by a tail and by an arrowhead.
     """
@@ -75,11 +76,11 @@ def _spread(flat: "array[int]", gates: "array[int]", queue: "array[int]", end: i
             head = (step | step >> 2) & 1
             there = gates[w]
             if step & exits & there >> 8 and not there >> 13 + head & 1:
-                if there >> 12 & 1:
-                    return -1
                 gates[w] = there | 1 << 13 + head
                 queue[end] = w << 1 | head
                 end += 1
+                if there >> 12 & 1:
+                    return -end
     return end
 
 
@@ -89,21 +90,40 @@ _SPREAD = Kernel("the graph search", _spread)
 class Reached:
     """Where a search went. Its start counts as entered by a tail."""
 
-    def __init__(self, nodes: tuple[str, ...], queue: "array[int]", end: int) -> None:
-        self._names, self._queue, self._end = nodes, queue, end
+    def __init__(self, graph: Adjacency, gates: "Gates", queue: "array[int]", end: int) -> None:
+        self._graph, self._gates, self._queue = graph, gates, queue
+        self._end = abs(end)
         self.goal = end < 0
 
     @cached_property
     def nodes(self) -> frozenset[str]:
         """The nodes reached."""
-        names = self._names
+        names = self._graph.nodes
         return frozenset([names[state >> 1] for state in self._queue[: self._end]])
 
     @cached_property
     def by_head(self) -> frozenset[str]:
         """The nodes reached through an arrowhead."""
-        names = self._names
+        names = self._graph.nodes
         return frozenset([names[state >> 1] for state in self._queue[: self._end] if state & 1])
+
+    def trail(self, starts: int) -> list[tuple[str, int, str]]:
+        """Give the steps of a shortest walk to the goal, from one of the first `starts` nodes."""
+        names, _, flat = self._graph
+        turn = {state: i for i, state in enumerate(self._queue[: self._end])}
+        steps, state = [], self._queue[self._end - 1]
+        while turn[state] >= starts:
+            ways = [
+                (turn[before], before, kind)
+                for back in flat[flat[state >> 1] : flat[(state >> 1) + 1]]
+                if bool((kind := _REVERSED[back & ANY]) & HEAD_THERE) == state & 1
+                for before in (back >> 4 << 1, back >> 4 << 1 | 1)
+                if before in turn and kind & self._gates[before >> 1] >> 4 * (before & 1) & self._gates[state >> 1] >> 8
+            ]
+            _, before, kind = min(ways)
+            steps.append((names[before >> 1], kind, names[state >> 1]))
+            state = before
+        return steps[::-1]
 
 
 def lay(graph: Adjacency, default: "int | Gates", exceptions: Iterable[tuple[Iterable[str], int]]) -> "Gates":
@@ -125,4 +145,4 @@ def search(graph: Adjacency, start: Iterable[str], gates: "Gates") -> Reached:
         queue[end] = position[v] << 1
         end += 1
     spread = _SPREAD.loaded or _SPREAD.worth(1e-7 * len(flat))
-    return Reached(nodes, queue, spread(flat, gates, queue, end))
+    return Reached(graph, gates, queue, spread(flat, gates, queue, end))

@@ -40,6 +40,22 @@ class Unidentified(Exception):
     def __init__(self, term: Term, district: frozenset[str], hedges: tuple[Hedge, ...]) -> None:
         super().__init__(term, district, hedges)
         self.term, self.district, self.hedges = term, district, hedges
+        self.asked = term  # the question's own term, of which `term` is the simplest form
+
+
+class Clash(Unidentified):
+    """A counterfactual needs one mechanism, or some with a hidden cause in common, in two worlds at once."""
+
+    def __init__(self, term: Term, district: frozenset[str], variable: str) -> None:
+        super().__init__(term, district, ())
+        self.args = term, district, variable
+        self.variable = variable
+
+    def __str__(self) -> str:
+        return (
+            f"The question needs {names(sorted(self.district))} with {names([self.variable])} in two states at once. "
+            "No data and no experiment show how the same unit responds to both."
+        )
 
 
 class Undecided(Exception):

@@ -41,9 +41,9 @@ class Descent:
         return Descent(self.regime, self.window, self.districts[:-1])
 
 
-def identify_term(graph: Graph, y: Nodes, z: Nodes, x: Nodes, regimes: Sequence[Regime]) -> Derivation:
-    """Derive P(y | do(x), z) from the regimes, or raise `Unidentified`."""
-    return _Kernel(graph, regimes, x).conditional(y, z, x)
+def identify_term(graph: Graph, y: Nodes, z: Nodes, x: Nodes, regimes: Sequence[Regime], first: Nodes) -> Derivation:
+    """Derive P(y | do(x), z) from the regimes, or raise `Unidentified`. Conditions are written with `first` first."""
+    return _Kernel(graph, regimes, first).conditional(y, z, x)
 
 
 class _Kernel(Calculus):

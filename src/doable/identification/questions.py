@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import repeat
 
 from doable.algebra.expression import (
+    Effect,
     Event,
     Events,
     Expectation,
@@ -15,15 +16,17 @@ from doable.algebra.expression import (
     Sum,
     Term,
     Value,
+    mentioned,
     variables_of,
 )
 from doable.algebra.proof import Claim, Proof, Regime, Step
-from doable.algebra.rewrite import ONE, averaged, product, quotient, restricted, substitute
+from doable.algebra.rewrite import ONE, averaged, product, quotient, restricted, simplified, substitute
 from doable.core.errors import DoableError
 from doable.core.names import names, quote
-from doable.graph.graph import Graph
+from doable.graph.graph import Graph, Undirected
 from doable.graph.separation import connected
 from doable.identification.calculus import Calculus, parts_of, separation
+from doable.identification.counterfactuals import NO_PAIRS, Pairs, outlines
 from doable.identification.derivation import Derivation, by_probability, filled, then
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.kernel import identify_term
@@ -32,15 +35,28 @@ from doable.identification.kernel import identify_term
 class Identification:
     """A question's formula, with a formula for each of its terms."""
 
-    def __init__(self, question: Expression, graph: Graph, regimes: Sequence[Regime]) -> None:
-        """Identify a question without `ATE`, or raise `Unidentified` or `Undecided`."""
+    def __init__(self, question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs = NO_PAIRS) -> None:
+        """Identify a question whose effects are spelled out, or raise `Unidentified` or `Undecided`."""
         self.question, self.regimes = question, tuple(regimes)
-        self._parts = {term: _derive(term, graph, regimes) for term in dict.fromkeys(question.terms())}
+        self._parts: dict[Term, Derivation] = {}
+        for term in dict.fromkeys(question.terms()):
+            try:
+                self._parts[term] = _derive_any(term, graph, regimes, pairs)
+            except Unidentified as failure:
+                failure.asked = term
+                raise
         self.formulas = {term: part.formula for term, part in self._parts.items()}
         self.formula = _flattened(filled(question, map(self.formulas.__getitem__, question.terms())))
 
-    def proof(self, asked: Expression) -> Proof:
-        """Prove the formula, starting from the question as it was asked."""
+    def proof(self, asked: Expression) -> Proof | None:
+        """Prove the formula, starting from the question as it was asked. The do-calculus has no counterfactuals."""
+        if any(term.counterfactual for term in self._parts):
+            return None
+        if any(
+            (isinstance(n, Effect) and n.kind != "ATE") or (isinstance(n, Term) and n.counterfactual)
+            for n in asked.walk()
+        ):
+            asked = self.question
         steps = [Step("question", asked, claim=Claim(self.formula, self.regimes))]
         parts = [self._parts[term] for term in self.question.terms()]
         for step in (*by_probability(self.question, parts), Step("probability", self.formula)):
@@ -82,24 +98,36 @@ def at_hand(term: Term, regimes: Sequence[Regime]) -> Regime | None:
     return next((r for r in regimes if r.do == do and r.population == term.population), None)
 
 
-def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
-    y, z, x = parts_of(term)
-    if hidden := graph.latent & (x | y | z):
+def _derive_any(term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Derivation:
+    if hidden := graph.latent.intersection(mentioned(term)):
         raise DoableError(
             f"the question is about {names(graph.sort(hidden))}, which the diagram marks as latent; "
             "ask about measured variables, or remove the mark"
         )
+    if not term.counterfactual:
+        return _derive(term, graph, regimes)
+    failures = []
+    for outline in outlines(term, graph, pairs):
+        try:
+            formulas = [_derive(own, graph, regimes).formula for own in outline.terms()]
+            return Derivation(simplified(filled(outline, formulas)))
+        except Unidentified as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
+    y, z, x = parts_of(term)
     if at_hand(term, regimes):
         return Derivation(term)
     if term.population:
         raise DoableError(
             f"{term} is about {quote(term.population)}, but no study there sets exactly {names(sorted(x))}"
         )
-    if graph.undirected:
-        causes = graph.ancestors(y | z)
-        for a, b in graph.undirected:
-            if a in causes or b in causes:
-                raise Undecided(f"The answer may depend on the direction of {quote(a)} -- {quote(b)}; give it one.")
+    try:
+        graph.require_directions(y | z)
+    except Undirected as doubt:
+        raise Undecided(str(doubt)) from None
 
     uses = Counter(event.variable for event in term.targets + term.given)
     ranged = {v for v, relation, _ in term.events if relation != "=" or uses[v] > 1}
@@ -108,7 +136,7 @@ def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
     states = {v: state for v, _, state in term.events if state is not None and v not in ranged}
 
     def kernel(y: frozenset[str], z: frozenset[str]) -> Derivation:
-        formula, steps = identify_term(graph, y, z, x, regimes)
+        formula, steps = identify_term(graph, y, z, x, regimes, x.intersection(states) or x)
         return Derivation(
             substitute(formula, states),
             lambda: (replace(step, expression=substitute(step.expression, states)) for step in steps()),

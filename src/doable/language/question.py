@@ -5,12 +5,15 @@ from contextlib import ExitStack
 from math import isfinite
 
 from doable.algebra.expression import (
+    EFFECTS,
     Addition,
-    AverageEffect,
+    Effect,
     Event,
     Events,
     Expectation,
     Expression,
+    Maximum,
+    Minimum,
     Negation,
     Number,
     Probability,
@@ -20,7 +23,7 @@ from doable.algebra.expression import (
     Value,
     variables_of,
 )
-from doable.core.names import LETTER, NUMBER, quote
+from doable.core.names import LETTER, NUMBER, Potential, base, quote
 from doable.language.scanner import NAME, Scanner, word
 
 _RELATION = re.compile(r"==|=|!=|<=|>=|<|>")
@@ -95,9 +98,14 @@ class _QuestionReader(Scanner):
             case "P":
                 result = Probability(self.events(), *self.context(), population)
             case "E":
-                result = Expectation((Event(self.name()),), *self.context(), population)
-            case "ATE":
-                result = self.effect()
+                result = Expectation((Event(self.variable()),), *self.context(), population)
+            case _ if function in EFFECTS:
+                result = self.effect(function)
+            case "max" | "min":
+                operands = [self.addition()]
+                while self.take(","):
+                    operands.append(self.addition())
+                result = (Maximum if function == "max" else Minimum)(tuple(operands))
             case "sum":
                 return self.sum(close)
             case _:
@@ -106,7 +114,9 @@ class _QuestionReader(Scanner):
         return result
 
     def sum(self, close: str) -> Expression:
-        over = self.events()
+        start, over = self.at, self.events()
+        if any(isinstance(event.variable, Potential) for event in over):
+            raise self.error("a sum runs over plain variables", start)
         self.expect(close)
         self.expect("(")
         outer, self.bound = self.bound, [*self.bound, *variables_of(over)]
@@ -115,7 +125,7 @@ class _QuestionReader(Scanner):
         self.expect(")")
         return Sum(over, body)
 
-    def effect(self) -> Expression:
+    def effect(self, kind: str) -> Expression:
         treatment, levels = self.name(), None
         if self.take(":"):
             treated = self.state()
@@ -123,7 +133,36 @@ class _QuestionReader(Scanner):
                 raise self.unexpected("'vs'")
             levels = treated, self.state()
         self.expect("->")
-        return AverageEffect(treatment, self.name(), levels, self.events() if self.take("|") else ())
+        outcome, others = self.name(), []
+        if link := EFFECTS[kind]:
+            start = self.at
+            if self.name(f"'{link}'") != link:
+                raise self.error(f"expected '{link}', as in {kind}(X -> Y {link} Z)", start)
+            others.append(self.name())
+            while self.take(","):
+                others.append(self.name())
+        return Effect(kind, treatment, outcome, levels, self.events() if self.take("|") else (), tuple(others))
+
+    def variable(self) -> str:
+        """Read a variable, perhaps in a world of its own: `Y[X=1, M=M[X=0]]`."""
+        name = self.name()
+        if not self.take("["):
+            return name
+        settings: dict[str, str] = {}
+        with self:
+            while not self.take("]"):
+                if settings:
+                    self.expect(",", "',' or ']'")
+                start, v = self.at, self.name()
+                self.expect("=")
+                before, state = self.at, self.state()
+                if self.text.startswith("[", self.at):
+                    self.at = before
+                    if base(state := self.variable()) != v:
+                        raise self.error(f"{quote(v)} can be set to a state, or to {quote(v)}[...]", before)
+                if settings.setdefault(v, state) != state:
+                    raise self.error(f"{quote(v)} is set twice", start)
+        return Potential(name, settings.items())
 
     def context(self) -> tuple[Events, Events]:
         """Read the conditions and the interventions after a bar."""
@@ -134,7 +173,11 @@ class _QuestionReader(Scanner):
             start = self.at
             if self.match(_DO):
                 for event in self.events():
-                    if event.relation != "=" or do.setdefault(event.variable, event) != event:
+                    if (
+                        isinstance(event.variable, Potential)
+                        or event.relation != "="
+                        or do.setdefault(event.variable, event) != event
+                    ):
                         raise self.error(f"do() must set {quote(event.variable)} to one state, with =", start)
                 self.expect(")", "',' or ')'")
             else:
@@ -149,7 +192,7 @@ class _QuestionReader(Scanner):
         return tuple(dict.fromkeys(events))
 
     def event(self) -> Event:
-        variable = self.name()
+        variable = self.variable()
         if relation := self.match(_RELATION):
             return Event(variable, "=" if relation[0] == "==" else relation[0], self.state())
         return Event(variable)

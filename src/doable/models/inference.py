@@ -3,19 +3,22 @@
 from array import array
 from collections.abc import Iterable, Mapping
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from doable.core import memory
-from doable.core.arrays import Floats
+from doable.core.arrays import Floats, Ints
 from doable.core.errors import DoableError
 from doable.core.names import listing, quote, quote_state
+from doable.factor.contraction import BEST, LOGS, PLAIN
 from doable.factor.elimination import (
     DONE,
     ELIMINATE,
     IMPOSSIBLE,
     JOINT,
     MARGINAL,
+    POSITIVE,
     SEEN,
     SET,
     TOO_BIG,
@@ -25,10 +28,11 @@ from doable.factor.elimination import (
 from doable.models.network import BayesianNetwork
 
 States = Mapping[str, object]
-Distribution = dict[str, float]
+Distribution = dict[Any, float]
 
 _SMALL_NETWORK, _SMALL_EFFORT = 100, 20_000.0  # nodes and cells that the interpreter handles in a blink
 _SHARED_EFFORT = 100_000.0  # cells a marginal, above which it pays to prune for fewer marginals at once
+_NO_TALLY = np.zeros(0)
 
 
 class Evidence:
@@ -67,16 +71,16 @@ def _run(evidence: Evidence, request: list[int], effort: float, compiled: bool) 
     """Run the kernel until it answers, in logarithms or with more memory if it asks for that."""
     network = evidence.network
     kernel = ELIMINATE.compiled() if compiled else ELIMINATE.worth(1e-4 * len(network.families))
-    logs, room, packed = (
-        network.has_tiny_cells,
+    mode, room, packed = (
+        LOGS if network.has_tiny_cells else PLAIN,
         memory.SURELY_FREE / 8,
         array("q", evidence.request + request),
     )
     while True:
-        cells = network.log_cells if logs else network.cells
-        status, result = kernel(network.layout, network.families, cells, packed, logs, room, effort)
+        cells = network.cells if mode == PLAIN else network.log_cells
+        status, result = kernel(network.layout, network.families, cells, packed, mode, room, effort, _NO_TALLY)
         if status == UNDERFLOW:
-            logs = True
+            mode = LOGS
         elif status == TOO_BIG and 8 * result[0] <= memory.available():
             room = result[0]
         else:
@@ -112,7 +116,7 @@ def joint(evidence: Evidence, targets: Iterable[str], patient: bool = True) -> F
 
 def posterior(evidence: Evidence, target: str) -> Distribution:
     """Give the distribution of one variable."""
-    states = evidence.network.domain(target).states
+    states = evidence.network.labels(target)
     fixed = evidence.fixed.get(target)
     result = joint(evidence, (target,) if fixed is None else ())
     if result is None:
@@ -123,7 +127,7 @@ def posterior(evidence: Evidence, target: str) -> Distribution:
 def marginals(evidence: Evidence) -> dict[str, Distribution]:
     """Give the distribution of every variable, sharing the work among as many as is cheap."""
     network, graph = evidence.network, evidence.network.graph
-    found = {v: _certain(network.states(v), index) for v, index in evidence.fixed.items()}
+    found = {v: _certain(network.labels(v), index) for v, index in evidence.fixed.items()}
     batches = [[v for v in graph.order if v not in found]]
     while batches:
         batch = batches.pop()
@@ -133,7 +137,7 @@ def marginals(evidence: Evidence) -> dict[str, Distribution]:
             raise evidence.impossible()
         if status == DONE:
             cells = iter(result.tolist())
-            found.update({v: dict(zip(network.states(v), cells, strict=False)) for v in batch})
+            found.update({v: dict(zip(network.labels(v), cells, strict=False)) for v in batch})
         elif len(batch) > 1:
             batches += batch[: len(batch) // 2], batch[len(batch) // 2 :]
         else:
@@ -141,5 +145,38 @@ def marginals(evidence: Evidence) -> dict[str, Distribution]:
     return {v: found[v] for v in graph.nodes}
 
 
-def _certain(states: tuple[str, ...], index: int) -> Distribution:
+def most_probable(evidence: Evidence) -> dict[str, Any]:
+    """Give the likeliest joint state of all variables. Of several equally likely, always the same one."""
+    network, graph = evidence.network, evidence.network.graph
+    free = [v for v in graph.order if v not in evidence.fixed]
+    request = array("q", evidence.request + [number for v in free for number in (MARGINAL, graph.rank[v], 0)])
+    # With ties broken, each variable's best state belongs to the one best joint state.
+    cells = network.log_cells + 1e-9 * np.random.default_rng(0).random(len(network.cells))
+    room = memory.available() / 8
+    status, best = ELIMINATE.compiled()(network.layout, network.families, cells, request, BEST, room, inf, _NO_TALLY)
+    if status != DONE:
+        raise evidence.impossible() if status == IMPOSSIBLE else _too_big(best[0])
+    ends = np.cumsum([len(network.domain(v)) for v in free])
+    chosen = evidence.fixed | {v: int(own.argmax()) for v, own in zip(free, np.split(best, ends), strict=False)}
+    return {v: network.labels(v)[chosen[v]] for v in graph.nodes}
+
+
+def expected_counts(network: BayesianNetwork, codes: Ints, mass: Floats) -> Floats:
+    """Count the cells of all tables, spreading each row over the states of its gaps (code -1): the E step of EM.
+
+    `codes` has a column for each node, in causal order. A gap with nothing seen below it is not counted.
+    """
+    layout, kernel, room = network.layout.copy(), ELIMINATE.compiled(), memory.available() / 8
+    layout[:, POSITIVE] = 0  # no evidence may be pruned
+    tally = np.zeros(len(network.cells) + 1)
+    for row, weight in zip(codes.tolist(), mass.tolist(), strict=True):
+        request = array("q", [number for v, code in enumerate(row) if code >= 0 for number in (SEEN, v, code)])
+        tally[-1] = weight
+        status, result = kernel(layout, network.families, network.log_cells, request, LOGS, room, inf, tally)
+        if status == TOO_BIG:
+            raise _too_big(result[0])
+    return tally[:-1]
+
+
+def _certain(states: tuple[Any, ...], index: int) -> Distribution:
     return dict(zip(states, np.eye(1, len(states), index)[0].tolist(), strict=True))

@@ -1,7 +1,8 @@
 """The discrete Bayesian network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,11 +37,13 @@ class BayesianNetwork:
         states: Mapping[str, Sequence[object]],
         parents: Mapping[str, Sequence[str]],
         tables: Mapping[str, ArrayLike],
+        latent: Iterable[str] = (),
     ) -> None:
         if not states:
             raise DoableError("the network has no variables")
         self._domains = {v: Domain(v, [str(state) for state in own]) for v, own in states.items()}
-        for v in (*parents, *tables, *(u for own in parents.values() for u in own)):
+        self._labels = {v: tuple(own) for v, own in states.items()}
+        for v in (*parents, *tables, *(latent := list(latent)), *(u for own in parents.values() for u in own)):
             self.domain(v)
         for v, domain in self._domains.items():
             if not domain.states or len(domain.positions) < len(domain):
@@ -49,7 +52,7 @@ class BayesianNetwork:
                 raise DoableError(f"{quote(v)} lists a parent twice")
             if v not in tables:
                 raise DoableError(f"{quote(v)} has no probability table")
-        self._graph = Graph(states, [(u, v) for v, own in parents.items() for u in own])
+        self._graph = Graph(states, [(u, v) for v, own in parents.items() for u in own], latent=latent)
 
         # The flat form that the kernels read: nodes in causal order, each after its parents in `families`.
         order, rank = self._graph.order, self._graph.rank
@@ -71,6 +74,10 @@ class BayesianNetwork:
     def states(self, variable: str) -> tuple[str, ...]:
         """Give a variable's states, in their declared order."""
         return self.domain(variable).states
+
+    def labels(self, variable: str) -> tuple[Any, ...]:
+        """Give a variable's states as they were given: strings from a file, but perhaps numbers from Python."""
+        return self._labels[self.domain(variable).variable]
 
     def domain(self, variable: str) -> Domain:
         """Give a variable's states, with the means to look one up."""

@@ -63,7 +63,7 @@ def _alike(a: ex.Expression, b: ex.Expression) -> bool:
 def _by_probability(a: ex.Expression, b: ex.Expression) -> bool:
     if _alike(a, b) and all(map(_by_probability, a.children, b.children)):
         return True
-    if isinstance(a, ex.AverageEffect) and isinstance(b, ex.Addition):
+    if isinstance(a, ex.Effect) and a.kind == "ATE" and isinstance(b, ex.Addition):
         levels = tuple(event.state or "" for term in b.terms() for event in term.do)[:1]
         levels += tuple(event.state or "" for term in b.terms()[-1:] for event in term.do)[:1]
         if len(levels) != 2 or levels != (a.levels or Domain(a.treatment, levels).contrast()):

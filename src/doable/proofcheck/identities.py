@@ -84,28 +84,28 @@ def _body(atom: Atom) -> Form:
 
 
 def _sum(bound: set[str], form: Form) -> Form:
-    """Sum a form over variables."""
-    while True:
+    """Sum a form over variables. It falls into independent sums, and factors that no sum touches."""
+    factors, work = [], [(bound, form)]
+    while work:
+        bound, form = work.pop()
+        factors.append({atom: power for atom, power in form.items() if bound.isdisjoint(atom.free)})
         users: dict[str, list[Atom]] = {v: [] for v in bound}
         for atom in form:
             for v in atom.free & bound:
                 users[v].append(atom)
-        if not (simpler := _merge_inner_sum(bound, form) or _marginalise(users, form)):
-            break
-        bound, form = simpler
-    # What is left falls into independent sums, and factors that no sum touches.
-    result = {atom: exponent for atom, exponent in form.items() if bound.isdisjoint(atom.free)}
-    while users:
-        queue = [next(iter(users))]
-        own, body = set(queue), {}
-        while queue:
-            for atom in users.pop(queue.pop()):
-                body[atom] = form[atom]
-                queue += (linked := atom.free & bound - own)
-                own |= linked
-        free = frozenset().union(*(atom.free for atom in body)) - own
-        result = _times((result, 1), ({Atom("sum", free, frozenset(ex.opened(own)), frozenset(body.items())): 1}, 1))
-    return result
+        while users:
+            own, body, queue = dict[str, list[Atom]](), dict[Atom, int](), [next(iter(users))]
+            while queue:
+                if (v := queue.pop()) in users:
+                    own[v] = users.pop(v)
+                    queue += [u for atom in own[v] if atom not in body for u in atom.free]
+                    body |= {atom: form[atom] for atom in own[v]}
+            if simpler := _marginalise(own, body) or _merge_inner_sum(set(own), body):
+                work.append(simpler)
+            else:
+                free = frozenset().union(*(atom.free for atom in body)).difference(own)
+                factors.append({Atom("sum", free, frozenset(ex.opened(own)), frozenset(body.items())): 1})
+    return _times(*((factor, 1) for factor in factors))
 
 
 def _merge_inner_sum(bound: set[str], form: Form) -> tuple[set[str], Form] | None:
@@ -114,7 +114,7 @@ def _merge_inner_sum(bound: set[str], form: Form) -> tuple[set[str], Form] | Non
     inner = [(atom, _open(atom.events)) for atom, power in form.items() if atom.kind == "sum" and power == 1]
     for atom, own in inner:
         rivals = [other for _, other in inner if not own.isdisjoint(other)]
-        if atom.free & bound and own.isdisjoint(taken) and len(rivals) == 1:
+        if own.isdisjoint(taken) and len(rivals) == 1:
             return bound | own, _times((form, 1), ({atom: 1}, -1), (_body(atom), 1))
     return None
 

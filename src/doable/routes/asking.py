@@ -1,5 +1,7 @@
 """One front for every question."""
 
+from collections.abc import Iterable
+
 from doable.algebra.expression import Expression
 from doable.answers.answer import Answer
 from doable.core.errors import DoableError
@@ -18,6 +20,7 @@ def ask(
     *,
     counts: str | None = None,
     weights: str | None = None,
+    assume: Iterable[str] = (),
     experiments: Experiments = (),
     observational: bool = True,
     level: float = 0.95,
@@ -44,6 +47,7 @@ def ask(
             data,
             counts=counts,
             weights=weights,
+            assume=assume,
             experiments=experiments,
             observational=observational,
             level=level,
@@ -52,7 +56,7 @@ def ask(
     if counts is not None or weights is not None:
         raise DoableError("counts and weights name columns of the data, but no data were given")
     if isinstance(model, Graph):
-        return identify(question, model, experiments=experiments, observational=observational)
+        return identify(question, model, assume=assume, experiments=experiments, observational=observational)
     from doable.routes.computing import compute
 
-    return compute(question, model)
+    return compute(question, model, assume=assume, level=level, seed=seed)

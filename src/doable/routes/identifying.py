@@ -1,20 +1,24 @@
 """Answers from a diagram alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
-from doable.algebra.expression import Expression, variables_of
+from doable.algebra.expression import Effect, Expression, Term, mentioned, variables_of
 from doable.algebra.proof import OBSERVATION, Regime
 from doable.answers.answer import Answer, Grounds
+from doable.bounds.formulas import Bounder, Ends, Unbounded
 from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.core.names import names
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.separation import connected
+from doable.identification.counterfactuals import Pairs
+from doable.identification.effects import Spelling
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.questions import Identification
-from doable.routes.reading import read_model, read_question, spelled_out, variables_in
+from doable.routes.reading import read_assumptions, read_model, read_question
 from doable.routes.studies import Experiments, read_studies
 
 
@@ -22,6 +26,7 @@ def identify(
     question: str | Expression,
     model: "Model | FilePath",
     *,
+    assume: Iterable[str] = (),
     experiments: Experiments = (),
     observational: bool = True,
 ) -> Answer:
@@ -32,48 +37,66 @@ def identify(
     sum[M](P(M | X) * sum[X](P(Y | X, M) * P(X)))
     """
     graph = read_model(model).graph
-    asked = read_question(question, graph)
+    spelling = Spelling(read_question(question, graph), graph, None, read_assumptions(assume))
     regimes = list(dict.fromkeys([OBSERVATION] * observational + list(read_studies(experiments, graph))))
-    return decide(asked, spelled_out(asked, graph, None), graph, regimes)[0]
+    return decide(spelling, graph, regimes)[0]
 
 
-def decide(
-    asked: Expression, question: Expression, graph: Graph, regimes: Sequence[Regime]
-) -> tuple[Answer, Identification | None]:
-    """Identify a question that is spelled out, and give an answer without numbers."""
+def identification(question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Identification:
+    """Identify a question, respecting any selection; or raise `Unidentified` or `Undecided`."""
+    found = Identification(question, graph, regimes, pairs)
+    return _despite_selection(question, graph, regimes, pairs) if graph.marked("selected") else found
+
+
+def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple[Answer, Identification | None]:
+    """Identify a question, and give an answer without numbers."""
     if not regimes:
         raise DoableError("without observational data there must be an experiment; list one in experiments=")
+    asked, question, notes = spelling.asked, spelling.question, list(dict.fromkeys(spelling.notes))
+    right = "The diagram is right: it leaves out no arrow and no hidden common cause."
     try:
-        found = Identification(question, graph, regimes)
-        if graph.marked("selected"):
-            found = _despite_selection(question, graph, regimes)
+        found = identification(question, graph, regimes, spelling.pairs)
     except Undecided as doubt:
         return Answer(asked, "undecided", warnings=[str(doubt)]), None
     except Unidentified as failure:
         from doable.witness.witness import Witness
 
-        witness = Witness(question, graph, tuple(regimes), failure)
-        answer = Answer(asked, "not_identifiable", witness=witness)
-        if not witness.decisive:
-            reason = f"{failure.term} is not identifiable, but it may cancel out of this question; ask for the parts."
+        witness = Witness(question, graph, tuple(regimes), spelling.pairs, failure)
+        answer = Answer(asked, "not_identifiable", witness=witness, assumptions=notes)
+        if not isinstance(asked, Effect) and not witness.decisive:
+            reason = f"{failure.asked} is not identifiable, but it may cancel out of this question; ask for the parts."
             answer = replace(answer, status="undecided", witness=None, warnings=[reason])
         return answer, None
-    assumptions = []
     if any(term != formula for term, formula in found.formulas.items()):
-        assumptions = [
-            "The diagram is right: it leaves out no arrow and no hidden common cause.",
-            "Every group that the formula conditions on occurs (positivity).",
-        ]
+        notes = [right, "Every group that the formula conditions on occurs (positivity).", *notes]
     grounds = Grounds(found.formula, lambda: found.proof(asked))
-    return Answer(asked, "identified", assumptions=assumptions, grounds=lambda: grounds), found
+    return Answer(asked, "identified", assumptions=notes, grounds=lambda: grounds), found
 
 
-def _despite_selection(question: Expression, graph: Graph, regimes: Sequence[Regime]) -> Identification:
+def bounding(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> Ends | None:
+    """Give formulas that bound a question, over terms that are identified; None if there are none."""
+
+    @cache
+    def identified(term: Term) -> bool:
+        try:
+            identification(term, graph, regimes, spelling.pairs)
+        except (Unidentified, Undecided):
+            return False
+        return True
+
+    try:
+        ends = Bounder(graph, identified, spelling.domains or (lambda _: None)).ends(spelling.question)
+    except Unbounded:
+        return None
+    return ends if all(identified(term) for end in ends for term in end.terms()) else None
+
+
+def _despite_selection(question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Identification:
     """Find a formula whose terms are the same among the selected units as among all."""
     selected = graph.marked("selected")
-    unasked = selected.difference(variables_in(question))
+    unasked = selected.difference(mentioned(question))
     try:
-        found = Identification(question, graph.changed(latent=graph.latent | unasked), regimes)
+        found = Identification(question, graph.changed(latent=graph.latent | unasked), regimes, pairs)
     except Unidentified:
         found = None
     for term in found.formula.terms() if found else ():

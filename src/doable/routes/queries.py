@@ -1,40 +1,55 @@
-"""Distributions and samples from a model, without the question language."""
+"""Exact distributions from a discrete model, without the question language."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
 from doable.core.errors import DoableError, unknown_variable
 from doable.core.files import FilePath
 from doable.formats.models import Model
+from doable.graph.graph import Graph
 from doable.models import inference
 from doable.models.inference import Distribution, Evidence, States
 from doable.models.network import BayesianNetwork
-from doable.models.sampling import draw_codes
-from doable.routes.numbers import check_options
 from doable.routes.reading import read_model
+from doable.routes.worlds import intervene, read_changes
+from doable.structural.conversion import to_network
+from doable.structural.fitted import NEGLIGIBLE, FittedModel
+from doable.structural.interventions import is_state
+from doable.structural.model import StructuralModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
 _NOTHING: States = MappingProxyType({})
 
 
-def _network(model: "Model | FilePath") -> BayesianNetwork:
-    if isinstance(model, BayesianNetwork) or isinstance(model := read_model(model), BayesianNetwork):
-        return model
-    raise DoableError("this needs a network with its tables; a diagram holds no numbers")
+def _answer(model: "Model | FilePath", given: object, do: object, query: Callable[[Evidence], T]) -> T:
+    """Run a query on the network that a model is, or stands for, after an intervention."""
+    model, given, do = read_model(model), read_changes(given, "given"), read_changes(do)
+    if isinstance(model, Graph):
+        raise DoableError("this needs a model with numbers; a diagram holds none")
+    if not isinstance(model, BayesianNetwork) or not all(
+        is_state(s, model.graph, model.states(v)) for v, s in do.items()
+    ):
+        model, do = intervene(model, do) if do else model, {}
+    engine = model.distribution if isinstance(model, FittedModel) else model
+    assert isinstance(engine, BayesianNetwork | StructuralModel)
+    result = query(Evidence(engine if isinstance(engine, BayesianNetwork) else to_network(engine), given, do))
+    if isinstance(model, FittedModel) and model.rival:
+        doubt = _distance(result, query(Evidence(model.rival, given, do)))
+        if doubt > NEGLIGIBLE:
+            raise DoableError(model.unsupported(doubt))
+    return result
 
 
-def _states(states: object, name: str) -> States:
-    if type(states) is dict or isinstance(states, Mapping):
-        return states
-    if states is None:
-        return _NOTHING
-    raise DoableError(f"{name} must map variables to states, as in {name}={{'X': 'yes'}}")
+def _distance(a: Any, b: Any) -> float:
+    if isinstance(a, dict):
+        return max(_distance(a[key], b[key]) for key in a)
+    return abs(a - b) if isinstance(a, float) else float(a != b) if np.isscalar(a) else float(abs(a - b).max(axis=None))
 
 
 @overload
@@ -50,10 +65,11 @@ def posterior(
 
     With a table as `given`, give a DataFrame with a row for each of its rows; an empty cell is unobserved.
     """
-    network, settings = _network(model), _states(do, "do")
-    if type(given) is dict or given is None or isinstance(given, Mapping):
-        return inference.posterior(Evidence(network, given or _NOTHING, settings), target)
-    return _posteriors(network, target, given, settings)
+    if type(model) is BayesianNetwork and type(given) is dict and do is None:  # the usual call, without delay
+        return inference.posterior(Evidence(model, given, _NOTHING), target)
+    if given is None or isinstance(given, Mapping):
+        return _answer(model, given, do, lambda evidence: inference.posterior(evidence, target))
+    return _answer(model, None, do, lambda evidence: _posteriors(evidence.network, target, given, evidence.do))
 
 
 def _posteriors(network: BayesianNetwork, target: str, given: object, do: States) -> "pd.DataFrame":
@@ -61,7 +77,7 @@ def _posteriors(network: BayesianNetwork, target: str, given: object, do: States
 
     from doable.data.dataset import Sheet
 
-    states = network.states(target)
+    states = network.labels(target)
     sheet = Sheet(given, network.graph.nodes, verbatim=True)
     codes = np.zeros((len(sheet), len(sheet.header)), np.int64)
     for i, name in enumerate(sheet.header):
@@ -87,28 +103,9 @@ def marginals(
     model: "Model | FilePath", given: States | None = None, do: States | None = None
 ) -> dict[str, Distribution]:
     """Give every variable's exact distribution, after `do` and given evidence."""
-    return inference.marginals(Evidence(_network(model), _states(given, "given"), _states(do, "do")))
+    return _answer(model, given, do, inference.marginals)
 
 
-def sample(model: "Model | FilePath", n: int, do: States | None = None, seed: int = 0) -> "pd.DataFrame":
-    """Draw `n` independent units after `do`. The same seed gives the same rows."""
-    import pandas as pd
-
-    network = _network(model)
-    check_options(0.95, seed)
-    if not isinstance(n, int | np.integer) or n < 0:
-        raise DoableError(f"n must be a whole number, zero or more, not {n!r}")
-    codes = draw_codes(Evidence(network, _NOTHING, _states(do, "do")), int(n), np.random.default_rng(seed))
-    rank = network.graph.rank
-    columns = {
-        v: pd.Categorical.from_codes(codes[rank[v]], dtype=_categories(network.states(v)), validate=False)
-        for v in network.graph.observed
-    }
-    return pd.DataFrame(columns, copy=False)
-
-
-@lru_cache(maxsize=4096)
-def _categories(states: tuple[str, ...]) -> "pd.CategoricalDtype":
-    import pandas as pd
-
-    return pd.CategoricalDtype(list(states))
+def most_probable(model: "Model | FilePath", given: States | None = None, do: States | None = None) -> dict[str, Any]:
+    """Give the most probable explanation: the likeliest joint state of all variables, after `do` and given evidence."""
+    return _answer(model, given, do, inference.most_probable)

@@ -1,16 +1,16 @@
 """Regressions whose prediction for a row never comes from a model that saw the row."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from doable.core.arrays import Floats, Ints, Mask
 from doable.data.dataset import Dataset
 from doable.stats.features import Atom, Basis, atoms_of
-from doable.stats.ridge import Ridge, fit_ridges, logistic
+from doable.stats.ridge import Ridge, fit_best_ridge, logistic
 
 _FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 2, 50_000
-_MOST_SEARCH_ROWS = 20_000  # the form of a model is chosen on this many rows; all rows then fit it
 
 Setting = Mapping[str, float | Floats]
 
@@ -74,17 +74,7 @@ class CrossFit:
         for fold in range(len(self.folds)):
             train = np.flatnonzero(rows & (self._fold_of != fold))
             train = train if len(train) else np.flatnonzero(rows)
-            search = train[np.linspace(0, len(train) - 1, min(len(train), _MOST_SEARCH_ROWS)).astype(int)]
-            found = fit_ridges(
-                self.basis(on, search), target[search], mass[search], data.weights[search], focus, binary
-            )
-            if len(search) < len(train):
-                basis = self.basis(on, train)
-                found = (
-                    found[0].refitted(basis, target[train], mass[train]),
-                    found[1].refitted(basis, target[train], mass[train]),
-                )
-            fits.append(found)
+            fits.append(fit_best_ridge(partial(self.basis, on), train, target, mass, data.weights, focus, binary))
         regression = Regression(self, on, fits, centre, scale, binary)
         regression.stack(y.astype(float), data.mass * rows)
         return regression

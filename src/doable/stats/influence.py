@@ -9,8 +9,7 @@ import numpy as np
 from doable.algebra.evaluation import TermTable
 from doable.algebra.expression import Term
 from doable.algebra.table import Table
-from doable.core.arrays import Floats
-from doable.data.dataset import Dataset
+from doable.core.arrays import Floats, Units
 
 PRIOR_UNITS = 3.0  # imagined units, spread over all outcomes, that keep an interval from closing on 0 or 1
 
@@ -29,7 +28,7 @@ class Influence(NamedTuple):
 class Estimate(TermTable):
     """A term estimated from `data`. `influence(g)` belongs to the sum of `g` times its cells."""
 
-    def __init__(self, term: Term, table: Table, data: Dataset, influence: Callable[[Floats], Influence]) -> None:
+    def __init__(self, term: Term, table: Table, data: Units, influence: Callable[[Floats], Influence]) -> None:
         super().__init__(term, table)
         self.data, self.influence = data, influence
 
@@ -44,7 +43,7 @@ def standard_errors(result: Table) -> Floats:
         for table, gradient in result.gradients(seed):
             if isinstance(table, Estimate):
                 pulls[table] = pulls.get(table, 0) + gradient
-        totals: dict[Dataset, Floats] = {}
+        totals: dict[Units, Floats] = {}
         variance = 0.0
         for estimate, gradient in pulls.items():
             if gradient.any():

@@ -4,15 +4,16 @@ It starts from straight lines. Parts that the residuals call for are added in a 
 part's penalty is set by its marginal likelihood (MacKay 1992), which drops those that do not help.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from doable.core.arrays import Floats
+from doable.core.arrays import Floats, Ints
 from doable.stats.features import Basis, Part
 
 _ROUNDS, _MOST_ADDED, _MOST_FUNCTIONS = 4, 12, 400
+_MOST_SEARCH_ROWS = 20_000
 _FREE, _DROPPED = 1e-2, 1e7  # penalties, in units of the information in one row
 
 
@@ -121,10 +122,30 @@ def _called_for(
     return list(chosen)
 
 
-def fit_ridges(
+def fit_best_ridge(
+    basis: Callable[[Ints], Basis],
+    rows: Ints,
+    y: Floats,
+    mass: Floats,
+    weights: Floats,
+    focus: Collection[str],
+    binary: bool,
+) -> tuple[Ridge, Ridge]:
+    """Fit straight lines alone, and then with whatever else helps. The `focus` variables are not shrunk.
+
+    The form of the model is chosen on a bounded number of the `rows`, and all of them then fit it.
+    """
+    some = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_SEARCH_ROWS)).astype(int)]
+    lines, best = _search(basis(some), y[some], mass[some], weights[some], focus, binary)
+    if len(some) == len(rows):
+        return lines, best
+    whole = basis(rows)
+    return lines.refitted(whole, y[rows], mass[rows]), best.refitted(whole, y[rows], mass[rows])
+
+
+def _search(
     basis: Basis, y: Floats, mass: Floats, weights: Floats, focus: Collection[str], binary: bool
 ) -> tuple[Ridge, Ridge]:
-    """Fit straight lines alone, and then with whatever else helps. The `focus` variables are not shrunk."""
     atoms = basis.atoms
     plain: dict[str, int] = {}
     factor: dict[str, int] = {}  # the form in which a covariate enters products

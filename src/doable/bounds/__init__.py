@@ -1,0 +1,1 @@
+"""What the data allow, where they do not settle the answer."""

@@ -1,0 +1,164 @@
+"""Bounds as formulas over what can be identified, so that they are estimated like any other question.
+
+An intervention is bounded by the units that took it anyway (Manski 1990). Events in several worlds
+are bounded by Fréchet's inequalities within each natural state of the treatment, which for the
+probabilities of causation gives the sharp bounds of Tian & Pearl 2000.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from doable.algebra.expression import (
+    Addition,
+    Event,
+    Events,
+    Expectation,
+    Expression,
+    Maximum,
+    Minimum,
+    Negation,
+    Number,
+    Probability,
+    Product,
+    Quotient,
+    Sum,
+    Term,
+    difference,
+    variables_of,
+)
+from doable.algebra.rewrite import ONE, product
+from doable.core.names import Potential, base, spell, under
+from doable.core.states import Domain
+from doable.graph.graph import Graph
+from doable.identification.counterfactuals import in_one_world
+
+ZERO = Number(0.0)
+Ends = tuple[Expression, Expression]
+
+
+class Unbounded(Exception):
+    """No bounds are known for this expression."""
+
+
+class Bounder(NamedTuple):
+    """Builds bounds, given a test of what is `identified` and each variable's states, if they are few."""
+
+    graph: Graph
+    identified: Callable[[Term], bool]
+    domain: Callable[[str], Domain | None]
+
+    def ends(self, expression: Expression) -> Ends:
+        """Give a lower and an upper bound, or raise `Unbounded`."""
+        if all(map(self.identified, expression.terms())):
+            return expression, expression
+        if isinstance(expression, Term):
+            return self._crossing(expression) if expression.counterfactual else self._natural(expression)
+        ends = [self.ends(child) for child in expression.children]
+        if isinstance(expression, Negation):
+            return Negation((ends[0][1],)), Negation((ends[0][0],))
+        if isinstance(expression, Quotient):
+            ends[1] = ends[1][::-1]
+        if isinstance(expression, Product | Quotient) and not all(map(self._never_negative, expression.children)):
+            if len(ends) > 2 or (isinstance(expression, Quotient) and not self._never_negative(expression.children[1])):
+                raise Unbounded
+            corners = tuple(dict.fromkeys(type(expression)((a, b)) for a in ends[0] for b in ends[1]))
+            return Minimum(corners), Maximum(corners)
+        if isinstance(expression, Sum):
+            return Sum(expression.over, ends[0][0]), Sum(expression.over, ends[0][1])
+        lows, highs = zip(*ends, strict=True)
+        return type(expression)(lows), type(expression)(highs)  # type: ignore[call-arg]
+
+    def _never_negative(self, expression: Expression) -> bool:
+        if isinstance(expression, Expectation):
+            domain = self.domain(base(expression.outcome))
+            return domain is not None and min(domain.values()) >= 0
+        return isinstance(expression, Probability) or (isinstance(expression, Number) and expression.value >= 0)
+
+    def _range(self, term: Term) -> Sequence[float]:
+        if not isinstance(term, Expectation):
+            return 0.0, 1.0
+        if (domain := self.domain(base(term.outcome))) is None:
+            raise Unbounded
+        return sorted(domain.values())
+
+    def _natural(self, term: Term) -> Ends:
+        """Those who took the treatment anyway show its result; the others may have had any."""
+        values = self._range(term)
+        affected = self.graph.descendants(variables_of(term.do))
+        earlier = tuple(event for event in term.given if event.variable not in affected)
+        later = tuple(event for event in term.given if event.variable in affected)
+        share: Expression = Probability(term.do + later, earlier)
+        if later:  # at worst, all who did not take the treatment would join the group under it
+            share = Quotient((share, Addition((share, difference(ONE, Probability(term.do, earlier))))))
+        seen = Product((type(term)(term.targets, term.do + term.given), share))
+        low, high = (
+            Addition((seen, product([Number(end), difference(ONE, share)]))) if end else seen
+            for end in (values[0], values[-1])
+        )
+        return low, high
+
+    def _crossing(self, term: Term) -> Ends:
+        if isinstance(term, Expectation):  # a mean is a sum of tail probabilities
+            values, domain = self._range(term), self.domain(base(term.outcome))
+            assert domain is not None
+            steps = [
+                Product(
+                    (Number(high - low), Probability((Event(term.outcome, ">=", spell(high)),), term.given, term.do))
+                )
+                for low, high in pairwise(values)
+            ]
+            return self.ends(Addition((Number(values[0]), *steps)))
+        settings = {event.variable.settings for event in term.events if isinstance(event.variable, Potential)}
+        treatments = {v for own in settings for v, _ in own}
+        nested = any(isinstance(state, Potential) for own in settings for _, state in own)
+        if term.do or term.free or nested or len(treatments) != 1 or not (domain := self.domain(x := treatments.pop())):
+            raise Unbounded
+        affected = self.graph.descendants(x)
+        group = tuple(event for event in term.given if base(event.variable) not in affected)
+        rest = tuple(event for event in term.given if event not in group)
+        top = self._joint(term.targets + rest, group, domain)
+        if not rest:
+            return top
+        low, high = self.ends(Probability(rest, group))
+        return Quotient((top[0], high)), Minimum((ONE, Quotient((top[1], low))))
+
+    def _joint(self, events: Events, group: Events, treatment: Domain) -> Ends:
+        """Bound the chance of events in several worlds, for each natural state of the treatment in turn."""
+        x, allowed = treatment.variable, [True] * len(treatment)
+        worlds: dict[int | None, list[Event]] = {}
+        for event in events:
+            v = event.variable
+            if v == x:
+                allowed = [
+                    a and b for a, b in zip(allowed, treatment.where(event.relation, event.state or ""), strict=True)
+                ]
+            else:
+                world = treatment.index(v.settings[0][1]) if isinstance(v, Potential) and v.settings else None
+                worlds.setdefault(world, []).append(event._replace(variable=base(v)))
+        lows: list[Expression] = []
+        highs: list[Expression] = []
+        for natural in (i for i, fits in enumerate(allowed) if fits):
+            took = Event(x, "=", treatment.states[natural])
+            share = Probability((took,), group)
+            factual = Probability((*worlds.get(None, ()), *worlds.get(natural, ()), took), group)
+            parts: list[Ends] = [(factual, factual)] if factual != share else []
+            for world, own in worlds.items():
+                if world is not None and world != natural:
+                    other = {x: treatment.states[world]}
+                    moved = tuple(event._replace(variable=under(event.variable, other)) for event in own)
+                    part = in_one_world(Probability((*moved, took), group), self.graph)
+                    parts.append((part, part) if self.identified(part) else (ZERO, share))
+            excess = [Negation((share,))] * (len(parts) - 1)
+            lows.append(
+                _sum([low for low, _ in parts] or [share])
+                if not excess
+                else Maximum((ZERO, _sum([low for low, _ in parts] + excess)))
+            )
+            highs.append(Minimum(tuple(high for _, high in parts)) if excess else parts[0][1] if parts else share)
+        return _sum(lows), _sum(highs)
+
+
+def _sum(operands: Sequence[Expression]) -> Expression:
+    operands = [operand for operand in operands if operand != ZERO]
+    return Addition(tuple(operands)) if len(operands) > 1 else operands[0] if operands else ZERO

@@ -1,0 +1,45 @@
+"""`doable fit`."""
+
+import doable
+from doable.core.files import place
+from doable.core.names import counted, listing
+from doable.routes.reading import read_model
+
+
+def fit(
+    diagram: str,
+    data: str,
+    /,
+    *,
+    out: str,
+    mechanisms: str = "auto",
+    smoothing: float = 0.0,
+    counts: str | None = None,
+    weights: str | None = None,
+) -> None:
+    """Fit a diagram's mechanisms to data, and save the model for ask and sample.
+
+    Example: doable fit kidney.dag kidney.csv --counts count --out kidney.doable
+
+    Parameters
+    ----------
+    diagram
+        The diagram, or any model.
+    data
+        A table with a column for each measured variable.
+    out
+        The file to write: .doable for any model, or .bif for plain tables.
+    mechanisms
+        tables, linear or nonlinear; auto takes tables if all columns are discrete.
+    smoothing
+        A count to add to each cell of each table.
+    counts
+        The column that says how many units each row stands for.
+    weights
+        The column of sampling weights.
+    """
+    model = doable.fit(read_model(diagram), data, mechanisms, smoothing=smoothing, counts=counts, weights=weights)
+    doable.save(model, out)
+    print(f"Wrote {place(out)}: a model of {counted(len(model.graph.observed), 'variable')}.")
+    unseen = [f"No unit was seen for {listing(model.unseen, 5)}."] if model.unseen else []
+    print(*model.assumptions, *model.warnings, *unseen, sep="\n")

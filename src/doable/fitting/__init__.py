@@ -1,0 +1,1 @@
+"""Models from data, and graphs from distributions."""

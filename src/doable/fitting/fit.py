@@ -1,0 +1,74 @@
+"""Fitting a diagram's mechanisms to data."""
+
+from doable.core.errors import DoableError
+from doable.core.names import counted, listing, names, quote
+from doable.data.dataset import Sheet
+from doable.fitting.mechanisms import fit_curves, fit_linear
+from doable.fitting.tables import fit_tables
+from doable.graph.separation import HasGraph, graph_of
+from doable.identification.rules import pillows
+from doable.structural.fitted import FittedModel
+
+_FORMS = {
+    "tables": "",
+    "linear": "Each variable is a linear function of its causes, plus normal noise.",
+    "nonlinear": "Each continuous variable is a smooth function of its causes, plus independent noise.",
+}
+
+
+def fit(
+    graph: HasGraph,
+    data: object,
+    mechanisms: str = "auto",
+    *,
+    smoothing: float = 0.0,
+    counts: str | None = None,
+    weights: str | None = None,
+) -> FittedModel:
+    """Fit a model that `ask` and `sample` take.
+
+    `mechanisms` is "tables", "linear" or "nonlinear"; "auto" takes tables if all columns are discrete, and
+    "nonlinear" if not. `smoothing` is added to the count of each cell of a table.
+    """
+    diagram = graph_of(graph)
+    if mechanisms not in ("auto", *_FORMS):
+        raise DoableError(f"mechanisms must be one of {listing(('auto', *_FORMS))}, not {mechanisms!r}")
+    if not (isinstance(smoothing, int | float) and 0 <= smoothing < 1e300):
+        raise DoableError(f"smoothing must be a number, zero or more, not {smoothing!r}")
+    if selected := diagram.marked("selected"):
+        raise DoableError(
+            f"units were selected on {names(sorted(selected))}, so a fitted model would not describe the population"
+        )
+    diagram.require_directions(diagram.nodes)
+    sheet = Sheet(data, [*diagram.nodes, *filter(None, (counts, weights))])
+    for v in diagram.observed:
+        sheet.require_measured(v)
+    table = sheet.dataset(diagram.observed, counts, weights)
+    screens = pillows(diagram)
+    parents = {v: sorted(screens[v], key=diagram.index.__getitem__) for v in diagram.observed}
+    continuous = [v for v in parents if not table[v].discrete]
+    kind = mechanisms if mechanisms != "auto" else "nonlinear" if continuous else "tables"
+    if smoothing and kind != "tables":
+        raise DoableError(f"smoothing is for tables, and these mechanisms are {kind}")
+
+    assumptions = ["The fitted parameters are taken as exact; for an interval, ask with the data."]
+    assumptions += filter(None, [_FORMS[kind]])
+    warnings = list(sheet.notes)
+    if gaps := {v: float(table.counts @ ~table[v].present) for v in parents if not table[v].present.all()}:
+        how = (
+            "EM filled them in" if kind == "tables" else "each mechanism was fitted to the rows that have its variables"
+        )
+        warnings.append(f"{counted(sum(gaps.values()), 'cell')} were missing, in {names(gaps)}; {how}.")
+        assumptions.append(
+            f"Cells are missing {'at random, given the other cells' if kind == 'tables' else 'completely at random'}."
+        )
+    if kind != "tables":
+        fitted = (fit_linear if kind == "linear" else fit_curves)(parents, table)
+        return FittedModel(diagram, fitted, tuple(assumptions), tuple(warnings))
+    if many := [v for v in continuous if not table.repeats(v)]:
+        raise DoableError(
+            f"{quote(many[0])} takes too many values for a table; group them, or fit 'nonlinear' mechanisms"
+        )
+    network, rival, unseen, settled = fit_tables(parents, table, smoothing)
+    warnings += ["EM had not settled when it was stopped; the data say little about some tables."] * (not settled)
+    return FittedModel(diagram, network, tuple(assumptions), tuple(warnings), rival, unseen)

@@ -1,0 +1,157 @@
+"""Mechanisms from data, written in the model language: linear Gaussian, or curves with additive noise."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from statistics import NormalDist
+
+import numpy as np
+
+from doable.core.arrays import Floats
+from doable.core.errors import DoableError
+from doable.core.names import counted, names, quote
+from doable.data.column import Column
+from doable.data.dataset import Dataset
+from doable.stats.features import Basis, atoms_of
+from doable.stats.ridge import fit_best_ridge
+from doable.structural.conversion import categorical, constants
+from doable.structural.distributions import NORMAL
+from doable.structural.gaussian import linear_mechanism
+from doable.structural.mechanism import Apply, Constant, Curve, Draw, Lookup, Mechanism, Variable, joined
+from doable.structural.model import StructuralModel
+
+
+def _rows(data: Dataset, variable: str, causes: Sequence[str]) -> Dataset:
+    """Give the rows that have a variable and its causes."""
+    complete = data.complete((variable, *causes))
+    if (count := float(data.counts @ complete)) < len(causes) + 3:
+        raise DoableError(f"only {counted(count, 'row')} can be used for {quote(variable)}; that is too few to fit it")
+    return data if complete.all() else data.take(complete)
+
+
+def fit_linear(parents: Mapping[str, Sequence[str]], data: Dataset) -> StructuralModel:
+    """Fit each variable by least squares."""
+    mechanisms = {}
+    for v, causes in parents.items():
+        rows = _rows(data, v, causes)
+        cells = np.array([rows[u].values for u in (*causes, v)])
+        means = np.average(cells, 1, rows.mass)
+        cells = (cells - means[:, None]) * np.sqrt(rows.mass)
+        scales = np.sqrt((cells**2).sum(1))
+        cells /= np.where(scales > 0, scales, 1)[:, None]
+        gram = cells[:-1] @ cells.T
+        if causes and np.linalg.eigvalsh(gram[:, :-1])[0] < 1e-12:
+            raise DoableError(f"the causes of {quote(v)} ({names(causes)}) are constant or collinear; drop one of them")
+        slopes = np.linalg.solve(gram[:, :-1], gram[:, -1])
+        spread = scales[-1] * np.sqrt(
+            ((cells[-1] - slopes @ cells[:-1]) ** 2).sum() / (rows.counts.sum() - len(causes) - 1)
+        )
+        slopes *= scales[-1] / scales[:-1]
+        mechanisms[v] = linear_mechanism(
+            float(means[-1] - slopes @ means[:-1]), dict(zip(causes, slopes.tolist(), strict=True)), float(spread)
+        )
+    return StructuralModel(mechanisms)
+
+
+def fit_curves(parents: Mapping[str, Sequence[str]], data: Dataset) -> StructuralModel:
+    """Fit a number as a function of its causes plus noise of any shape, and a state by its chances."""
+    mechanisms: dict[str, Mechanism] = {}
+    helpers: dict[str, Mechanism] = {}
+
+    def helper(name: str, mechanism: Mechanism) -> Variable:
+        while name in parents or name in helpers:
+            name += "_"
+        helpers[name] = mechanism
+        return Variable(name)
+
+    for v, causes in parents.items():
+        rows = _rows(data, v, causes)
+        column = rows[v]
+        if not column.discrete:
+            mean, fitted = _regression(rows, column.cells, causes)
+            mechanisms[v] = Apply("+", (mean, _noise(column.cells - fitted, rows)))
+            continue
+        chances: list[Mechanism]
+        if not causes or len(column.levels) == 1:
+            chances = [
+                Constant(p)
+                for p in (np.bincount(column.codes, rows.mass, len(column.levels)) / rows.mass.sum()).tolist()
+            ]
+        elif len(column.levels) == 2:
+            chances = [Constant(np.nan), Apply("logistic", (_regression(rows, column.codes == 1, causes)[0],))]
+        else:
+            scores = (_regression(rows, column.codes == k, causes)[0] for k in range(len(column.levels)))
+            odds = [helper(f"{v}_chance{k}", Apply("logistic", (score,))) for k, score in enumerate(scores)]
+            total = helper(f"{v}_total", Apply("+", tuple(odds)))
+            chances = [Apply("/", (own, total)) for own in odds]
+        mechanisms[v] = categorical(constants(column.domain.states), chances)
+    return StructuralModel(mechanisms | helpers, helpers)
+
+
+def _regression(data: Dataset, y: Floats, causes: Sequence[str]) -> tuple[Mechanism, Floats]:
+    """Fit a mean, or the log odds of an event. Give it as a sum of products of curves, and its fitted values."""
+    binary = y.dtype == bool
+    centre = 0.0 if binary else float(np.average(y, weights=data.mass))
+    scale = 1.0 if binary else float(abs(y - centre).mean()) or 1.0
+    atoms = [atom for u in causes for atom in atoms_of(data[u])]
+
+    def basis(rows: Floats) -> Basis:
+        return Basis(atoms, {u: data[u].cells[rows] for u in causes}, len(rows))
+
+    everyone = np.random.default_rng(0).permutation(len(data))
+    ridge = fit_best_ridge(
+        basis, everyone, (y - centre) / scale, data.evidence * data.weights, data.weights, (), binary
+    )[1]
+    grids = {u: _grid(data[u]) for u in causes}
+    single: dict[str, Floats] = {}  # all that one cause adds on its own is one curve
+    terms: list[Mechanism] = [Constant(centre + scale * float(ridge.coefficients[0]))]
+    at = 1
+    for part in ridge.parts[1:]:
+        owners = [atoms[i].variable for i in part]
+        values = [atoms[i].functions(grids[u]) for i, u in zip(part, owners, strict=True)]
+        shape = [len(own) for own in values]
+        block = scale * ridge.coefficients[at : (at := at + int(np.prod(shape)))].reshape(shape)
+        if len(part) == 1:
+            single[owners[0]] = single.get(owners[0], 0) + block @ values[0]
+            continue
+        for cell in product(*map(range, shape[:-1])):
+            heights = [*(own[i] for own, i in zip(values, cell, strict=False)), block[cell] @ values[-1]]
+            terms.append(
+                Apply("*", tuple(_curve(data[u], grids[u], own) for u, own in zip(owners, heights, strict=True)))
+            )
+    terms += [_curve(data[u], grids[u], heights) for u, heights in single.items()]
+    return joined("+", terms), centre + scale * ridge.score(basis(np.arange(len(data))))
+
+
+def _grid(column: Column) -> Floats:
+    """Give the points at which to tabulate a function: dense where the data are, and one beyond each end."""
+    if column.labels is not None:
+        return column.levels
+    low, high = column.levels[[0, -1]]
+    inner = column.levels
+    if len(inner) > 100:
+        inner = np.concatenate([np.quantile(column.cells, np.linspace(0, 1, 65)), np.linspace(low, high, 33)])
+    return np.unique([2 * low - high - 1e-9 * (low == high), *inner, 2 * high - low + (low == high)])
+
+
+def _curve(column: Column, grid: Floats, heights: Floats) -> Mechanism:
+    cause = Variable(column.name)
+    if column.labels is not None:
+        return Apply(Lookup((constants(column.domain.states),), heights), (cause,))
+    slope = (heights[-1] - heights[0]) / (grid[-1] - grid[0])
+    if np.allclose(heights, heights[0] + slope * (grid - grid[0]), rtol=0, atol=1e-9 * np.ptp(heights)):
+        return Apply("+", (Apply("*", (Constant(float(slope)), cause)), Constant(float(heights[0] - slope * grid[0]))))
+    return Apply(Curve(grid, heights), (cause,))
+
+
+def _noise(residuals: Floats, data: Dataset) -> Mechanism:
+    """Bend a normal disturbance to the quantiles of the residuals, keeping their mean."""
+    order = np.argsort(residuals)
+    ordered, mass = residuals[order], data.mass[order]
+    reach = NormalDist().inv_cdf(1 - 1.5 / max(data.evidence.sum(), 6))
+    scores = np.linspace(-reach, reach, int(np.clip(data.evidence.sum() ** 0.3, 3, 40)))
+    shares = [NormalDist().cdf(z) for z in scores]
+    values = np.interp(shares, (mass.cumsum() - mass / 2) / mass.sum(), ordered)
+    values = values + (1e-6 * np.ptp(values) + 1e-12 * abs(values).max() + 1e-300) * scores  # strictly increasing
+    z = np.linspace(-8, 8, 3201)
+    values += np.average(ordered, weights=mass) - np.average(Curve(scores, values)(z), weights=np.exp(-z * z / 2))
+    return Apply(Curve(scores, values), (Draw(NORMAL, (Constant(0), Constant(1))),))

@@ -1,0 +1,88 @@
+"""Our own format, `.doable`: versioned JSON that keeps any model whole."""
+
+import json
+from typing import Any
+
+from doable.core.errors import DoableError
+from doable.core.names import quote
+from doable.graph.graph import MARKS, Graph
+from doable.models.network import BayesianNetwork
+from doable.structural.fitted import FittedModel
+from doable.structural.mechanism import Apply, Curve, Lookup, parts
+from doable.structural.model import StructuralModel
+from doable.structural.parsing import parse_mechanisms
+
+FORMAT, VERSION = "doable model", 1
+AnyModel = Graph | BayesianNetwork | StructuralModel | FittedModel
+
+
+def structural_text(model: StructuralModel) -> str:
+    """Write a structural model, refusing one that holds Python code."""
+    for v, mechanism in model.mechanisms.items():
+        if any(isinstance(p, Apply) and not isinstance(p.function, str | Curve | Lookup) for p in parts(mechanism)):
+            raise DoableError(
+                f"the mechanism of {quote(v)} is a Python callable, which cannot be saved; write it as text"
+            )
+    return f"{model}\n"
+
+
+def write_native(model: AnyModel) -> str:
+    """Write any model."""
+    return json.dumps({"format": FORMAT, "version": VERSION, "model": _plain(model)}, ensure_ascii=False) + "\n"
+
+
+def _plain(model: AnyModel) -> dict[str, Any]:
+    graph = model.graph
+    if isinstance(model, StructuralModel):
+        return {"kind": "structural", "text": structural_text(model)}
+    if isinstance(model, Graph):
+        edges = {"edges": graph.edges, "bidirected": graph.bidirected, "undirected": graph.undirected}
+        marks = {mark: graph.sort(graph.marked(mark)) for mark in MARKS}
+        return {"kind": "diagram", "nodes": graph.nodes, **edges, "latent": graph.sort(graph.latent), "marks": marks}
+    if isinstance(model, BayesianNetwork):
+        return {
+            "kind": "network",
+            "states": {
+                v: [s if type(s) in (int, float, bool) else str(s) for s in model.labels(v)] for v in graph.nodes
+            },
+            "parents": {v: graph.parents(v) for v in graph.nodes},
+            "tables": {v: model.table(v).tolist() for v in graph.nodes},
+            "latent": graph.sort(graph.latent),
+        }
+    models = {
+        name: own and _plain(own) for name in ("graph", "distribution", "rival") for own in [getattr(model, name)]
+    }
+    return {
+        "kind": "fitted",
+        **models,
+        "assumptions": model.assumptions,
+        "warnings": model.warnings,
+        "unseen": model.unseen,
+    }
+
+
+def read_native(document: dict[str, Any], source: str) -> AnyModel:
+    """Read a model from the JSON that `write_native` writes."""
+    if document.get("version") != VERSION:
+        raise DoableError(f"{source} is of version {document.get('version')!r}; this release reads version {VERSION}")
+    model: AnyModel = _model(document["model"], source)
+    return model
+
+
+def _model(plain: dict[str, Any], source: str) -> Any:
+    fields = {name: value for name, value in plain.items() if name != "kind"}
+    if plain["kind"] == "structural":
+        return StructuralModel(*parse_mechanisms(plain["text"], source))
+    if plain["kind"] != "fitted":
+        return {"diagram": Graph, "network": BayesianNetwork}[plain["kind"]](**fields)
+    graph, distribution, rival = (
+        plain[name] and _model(plain[name], source) for name in ("graph", "distribution", "rival")
+    )
+    if (
+        not isinstance(graph, Graph)
+        or isinstance(distribution, Graph | FittedModel)
+        or set(graph.observed) != set(distribution.graph.observed)
+    ):
+        raise ValueError("the diagram and the distribution do not match")
+    assumptions, warnings, unseen = (tuple(map(str, plain[name])) for name in ("assumptions", "warnings", "unseen"))
+    return FittedModel(graph, distribution, assumptions, warnings, rival, unseen)

@@ -1,0 +1,139 @@
+"""Sets that separate: the nearest, all the minimal ones, and the cheapest.
+
+van der Zander, Liśkiewicz & Textor 2019; van der Zander & Liśkiewicz 2020.
+"""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from doable.core.errors import DoableError
+from doable.core.names import names, quote
+from doable.graph.districts import Part
+from doable.graph.graph import Graph, Names
+from doable.graph.reach import END, GOAL, OPEN, SEEN, WALL, without_arrows_out
+from doable.graph.separation import HasGraph, disjoint, graph_of
+
+Nodes = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Separators:
+    """The sets that, with `given`, separate `x` from `y`; with `cut`, once the arrows out of `x` are gone."""
+
+    graph: Graph
+    x: Set[str]
+    y: Set[str]
+    given: Set[str] = frozenset()
+    cut: bool = False
+
+    @cached_property
+    def inside(self) -> Nodes:
+        """The ancestors of all concerned. No minimal set has any other node."""
+        return self.graph.ancestors({*self.x, *self.y, *self.given})
+
+    def allowed(self, banned: Set[str]) -> Nodes:
+        """Give the nodes that a minimal set can hold."""
+        return self.inside.difference(self.x, self.y, self.given, self.graph.latent, banned)
+
+    def frontier(self, allowed: Nodes, from_y: bool = True) -> Nodes | None:
+        """Give the allowed nodes that are met first on the way from one side; None if the other side is."""
+        own, other = (OPEN, GOAL) if from_y else (END, OPEN)
+        ends = (self.y, own), (self.x, without_arrows_out(other) if self.cut else other)
+        # Among the ancestors every collider can be opened, so only a chosen node that is no collider blocks.
+        gates = (self.inside, OPEN), (allowed, SEEN), (self.given, SEEN), *ends
+        closure = self.graph.walk(self.y if from_y else self.x, WALL, *gates)
+        return None if closure.goal else allowed & closure.nodes
+
+    def nearest(self, allowed: Nodes) -> Nodes | None:
+        """Find the minimal set that is nearest to `y`, in linear time; None if there is no set."""
+        first = self.frontier(allowed)
+        return first and self.frontier(first, from_y=False)
+
+    def minimal(self, allowed: Nodes) -> Iterator[Nodes]:
+        """Yield every minimal set once, from the nearest on, with polynomial delay (after Takata 2010)."""
+
+        def branches(allowed: Nodes, found: Nodes, kept: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
+            for v in self.graph.sort(found - kept):  # a further set lacks v, and keeps those before it
+                yield allowed - {v}, kept
+                kept |= {v}
+
+        stack: list[Iterator[tuple[Nodes, Nodes]]] = [iter([(allowed, frozenset())])]
+        while stack:
+            if (branch := next(stack[-1], None)) is None:
+                stack.pop()
+            elif (found := self.nearest(branch[0])) is not None and branch[1] <= found:
+                yield found
+                stack.append(branches(branch[0], found, branch[1]))
+
+    def cheapest(self, allowed: Nodes, costs: Mapping[str, float]) -> Nodes | None:
+        """Find a minimal set of least cost, as a minimum cut of the moral graph."""
+        import numpy as np
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import breadth_first_order, maximum_flow
+
+        if not (first := self.nearest(allowed)):
+            return first
+        graph, index = self.graph, self.graph.index
+        endless = 2**30
+        scale = (endless // 2 - len(first)) / (sum(costs.get(v, 1) for v in first) or 1)
+        # Node i enters at 2i and leaves at 2i + 1. Each clique of the moral graph is one hub.
+        source, sink, hub = range(2 * len(index), 2 * len(index) + 3)
+        arcs = [(source, 2 * index[v], endless) for v in self.x] + [(2 * index[v] + 1, sink, endless) for v in self.y]
+        for v in self.inside - self.given:
+            capacity = min(round(scale * costs.get(v, 1)), endless) if v in allowed else endless
+            arcs.append((2 * index[v], 2 * index[v] + 1, capacity))
+        for clique in moral_cliques(graph.changed(latent=()), self.inside):
+            arcs += [arc for v in clique for arc in ((2 * index[v] + 1, hub, endless), (hub, 2 * index[v], endless))]
+            hub += 1
+        tails, heads, capacities = np.array(arcs, np.int32).T
+        network = csr_array((capacities, (tails, heads)), shape=(hub, hub))
+        near = set(breadth_first_order((network > maximum_flow(network, source, sink).flow) * 1, source)[0].tolist())
+        return self.nearest(frozenset(v for v in allowed if 2 * index[v] in near and 2 * index[v] + 1 not in near))
+
+
+def moral_cliques(graph: Graph, nodes: Nodes) -> Iterator[Nodes]:
+    """Yield each district among `nodes` with its parents, and each undirected edge."""
+    part = Part(graph, nodes)
+    yield from (district | part.parents(district) for district in part.districts())
+    yield from (frozenset(pair) for pair in graph.undirected if nodes.issuperset(pair))
+
+
+def constraints(graph: Graph, x: Names, y: Names, include: Names, exclude: Names) -> list[Nodes]:
+    """Check the arguments of a search for sets."""
+    x, y, include = disjoint(graph, x, y, include)
+    disjoint(graph, include, exclude)
+    if not x or not y:
+        raise DoableError("name at least one variable on each side")
+    if hidden := include & graph.latent:
+        raise DoableError(f"{names(graph.sort(hidden))} cannot be included, being latent")
+    return [x, y, include, graph.select(exclude)]
+
+
+def separators(graph: HasGraph, x: Names, y: Names, include: Names = (), exclude: Names = ()) -> Iterator[Nodes]:
+    """Yield, lazily, the minimal sets of measured nodes that hold `include` and separate `x` from `y`."""
+    diagram = graph_of(graph)
+    x, y, include, exclude = constraints(diagram, x, y, include, exclude)
+    diagram.require_directions(x | y | include)
+    search = Separators(diagram, x, y, include)
+    return (found | include for found in search.minimal(search.allowed(exclude)))
+
+
+class Independence(NamedTuple):
+    """`x` is independent of `y` given `given`."""
+
+    x: str
+    y: str
+    given: Nodes
+
+    def __str__(self) -> str:
+        given = f" | {', '.join(map(quote, sorted(self.given)))}" if self.given else ""
+        return f"{quote(self.x)} _||_ {quote(self.y)}{given}"
+
+
+def independences(graph: HasGraph) -> Iterator[Independence]:
+    """Yield, lazily, each pair of measured nodes with each minimal set that separates it."""
+    diagram = graph_of(graph)
+    nodes = diagram.sort(diagram.observed)
+    return (Independence(x, y, z) for i, y in enumerate(nodes) for x in nodes[:i] for z in separators(diagram, x, y))

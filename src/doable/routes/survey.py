@@ -1,0 +1,135 @@
+"""All that a diagram says about one effect, gathered for a reader."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from doable.core.errors import DoableError
+from doable.core.names import listing, names, quote
+from doable.graph.adjustment import adjustment_sets, cheapest_adjustment_set, check_adjustment, efficient_adjustment_set
+from doable.graph.criteria import front_door_sets, instruments, tian_pearl
+from doable.graph.graph import Graph
+from doable.graph.markov import equivalence_class, equivalent_graphs, markov_blanket, moral_graph
+from doable.graph.paths import paths
+from doable.graph.separators import independences, separators
+from doable.identification.rules import factorisation
+
+
+class Section(NamedTuple):
+    """A titled list, of which `more` says whether it was cut short."""
+
+    key: str
+    title: str
+    entries: list[Any]
+    more: bool
+
+
+class Survey(NamedTuple):
+    """Lists about the effect of `x` on `y`."""
+
+    x: tuple[str, ...]
+    y: tuple[str, ...]
+    sections: list[Section]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the lists as values that JSON can hold. `cut_short` names those that have more entries."""
+        lists = {s.key: [sorted(e) if isinstance(e, frozenset) else _text(e) for e in s.entries] for s in self.sections}
+        return {
+            "exposure": [*self.x],
+            "outcome": [*self.y],
+            **lists,
+            "cut_short": [s.key for s in self.sections if s.more],
+        }
+
+    def __str__(self) -> str:
+        lines = [f"The effect of {names(self.x)} on {names(self.y)}"] if self.x else []
+        for section in self.sections:
+            entries = list(map(_text, section.entries)) or ["none"]
+            lines += (
+                "",
+                section.title,
+                *(f"  {line}" for line in entries + ["and more; raise the limit"] * section.more),
+            )
+        return "\n".join(lines).strip()
+
+
+def _text(entry: object) -> str:
+    if isinstance(entry, frozenset):
+        return f"{{{', '.join(map(quote, sorted(entry)))}}}" if entry else "{} (the empty set)"
+    return str(entry).replace("\n", "; ")
+
+
+def survey(
+    graph: Graph,
+    x: Sequence[str] | None,
+    y: Sequence[str] | None,
+    given: Sequence[str] | None,
+    include: Sequence[str],
+    exclude: Sequence[str],
+    costs: Mapping[str, float],
+    effect: str,
+    show: Sequence[str],
+    limit: int,
+) -> Survey:
+    """List adjustment sets and their alternatives, and the topics to `show`. dagitty's marks are the defaults."""
+    xs, ys = (
+        graph.sort(graph.marked(mark) if own is None else graph.select(own))
+        for own, mark in ((x, "exposure"), (y, "outcome"))
+    )
+    tested = graph.marked("adjusted") if given is None else graph.select(given)
+    topics: dict[str, tuple[bool, str, Callable[[], Iterable[object]]]] = {
+        "paths": (
+            True,
+            f"Paths, given {_text(tested)}",
+            lambda: paths(graph, xs, ys, tested | graph.marked("selected") - {*xs, *ys}),
+        ),
+        "separators": (True, "Minimal separators", lambda: separators(graph, xs, ys, include, exclude)),
+        "blanket": (True, "Markov blanket of the outcome", lambda: [markov_blanket(graph, ys)]),
+        "mutilated": (True, "The diagram once the exposure is set", lambda: [graph.mutilated(into=xs)]),
+        "independences": (False, "Independences that the diagram implies", lambda: independences(graph)),
+        "factorisation": (False, "Factorisation", lambda: [factorisation(graph)]),
+        "moral": (False, "Moral graph", lambda: [moral_graph(graph)]),
+        "class": (
+            False,
+            "Equivalence class, and then its members",
+            lambda: chain([equivalence_class(graph)], equivalent_graphs(graph)),
+        ),
+    }
+    if unknown := [topic for topic in show if topic not in (*topics, "all")]:
+        raise DoableError(f"there is no topic {quote(unknown[0])} to show; there are {listing([*topics, 'all'])}")
+    if limit < 1:
+        raise DoableError("the limit must be 1 or more")
+    if "all" in show:
+        show = [t for t in topics if (xs or not topics[t][0]) and (t != "class" or not graph.project().bidirected)]
+    if not (xs and ys) and (xs or ys or not show or any(topics[topic][0] for topic in show)):
+        raise DoableError(
+            "name the exposure and the outcome, or mark them in the diagram as X [exposure] and Y [outcome]"
+        )
+    sections = []
+
+    def add(key: str, title: str, entries: Iterable[object]) -> None:
+        first = list(islice((entry for entry in entries if entry is not None), limit + 1))
+        sections.append(Section(key, title, first[:limit], len(first) > limit))
+
+    if xs:
+        options: dict[str, Any] = {"include": include, "exclude": exclude, "effect": effect}
+        if given is not None or tested:
+            verdict = check_adjustment(graph, xs, ys, tested, effect)
+            add("tested", f"Is {_text(tested)} a valid set?", [f"{'Yes' if verdict else 'No'}. {verdict}"])
+        add(
+            "minimal_sets",
+            f"Minimal adjustment sets for the {effect} effect",
+            adjustment_sets(graph, xs, ys, **options),
+        )
+        if sections[-1].entries:
+            add("efficient_set", "Most efficient set", [efficient_adjustment_set(graph, xs, ys, **options)])
+            add("cheapest_set", "Cheapest set", [cheapest_adjustment_set(graph, xs, ys, costs, **options)])
+        if effect == "total":
+            add("front_door_sets", "Minimal front-door sets", front_door_sets(graph, xs, ys, exclude))
+            add("instruments", "Instruments", instruments(graph, xs, ys))
+        if effect == "total" and len(xs) == 1:
+            met = "met, so the effect is identifiable" if tian_pearl(graph, xs[0], ys) else "not met"
+            add("tian_pearl", "Tian-Pearl criterion", [met])
+    for topic in show:
+        add(topic, topics[topic][1], topics[topic][2]())
+    return Survey(xs, ys, sections)

@@ -1,0 +1,1 @@
+"""Answers from a structural model by weighted simulation."""

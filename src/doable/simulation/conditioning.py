@@ -1,0 +1,112 @@
+"""A model's variables given evidence, for many cases at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from doable.core.arrays import Floats, Ints
+from doable.graph.worlds import Worlds
+from doable.simulation.particles import Key, Particles
+from doable.structural.gaussian import gaussian_of
+from doable.structural.model import StructuralModel
+
+Observation = tuple[str, str, Floats | float]  # variable, relation, and a number or one for each case
+MANY = "\0"  # starts a state that stands for a value in each case
+
+
+class Cloud(NamedTuple):
+    """For each case, a row of units with weights that sum to 1, or to 0 if none fits the evidence.
+
+    `log_evidence` is the log of the evidence's chance or, with as many factors as `densities`, its density.
+    """
+
+    values: list[Floats]
+    weights: Floats
+    log_evidence: Floats
+    densities: Ints
+    exact: bool = False  # whether weighted means are exact
+
+    def mean(self, values: Floats) -> Floats:
+        """Average within each case."""
+        return np.asarray((self.weights * values).sum(1))
+
+
+def weighted_cloud(
+    model: StructuralModel,
+    worlds: Worlds,
+    variables: Sequence[str],
+    evidence: Sequence[Observation],
+    settings: Mapping[str, Floats],
+    shape: tuple[int, int],
+    uniform: Callable[[Key], Floats],
+) -> Cloud:
+    """Simulate `shape[1]` units for each of `shape[0]` cases."""
+
+    def each(numbers: Floats | float) -> Floats | float:
+        return np.repeat(numbers, shape[1]) if np.ndim(numbers) else numbers
+
+    units = Particles(
+        model, worlds, shape[0] * shape[1], uniform, {s: np.asarray(each(x)) for s, x in settings.items()}
+    )
+    limits: dict[int, list[tuple[str, Floats | float]]] = {}
+    for variable, relation, numbers in evidence:
+        limits.setdefault(worlds[variable], []).append((relation, each(numbers)))
+    for number in sorted(limits):
+        units.observe(number, limits[number])
+    values = [units.value(worlds[variable]).reshape(shape) for variable in variables]
+    # A unit that fits by chance outweighs any that fits by density.
+    log_weight, densities = units.log_weight.reshape(shape), units.densities.reshape(shape)
+    fewest = np.where(log_weight > -np.inf, densities, 2**30).min(1)
+    log_weight = np.where(densities == fewest[:, None], log_weight, -np.inf)
+    top = np.nan_to_num(log_weight.max(1), neginf=0)
+    weights = np.exp(log_weight - top[:, None])
+    total = weights.sum(1)
+    with np.errstate(divide="ignore"):
+        log_evidence = top + np.log(total / shape[1])
+    return Cloud(values, weights / np.maximum(total, 1)[:, None], log_evidence, fewest, units.determined)
+
+
+def gaussian_cloud(
+    model: StructuralModel,
+    worlds: Worlds,
+    variables: Sequence[str],
+    evidence: Sequence[Observation],
+    settings: Mapping[str, Floats],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> Cloud | None:
+    """Draw from a linear Gaussian model given exact values, in mirrored pairs, so that means are exact."""
+    if any(relation != "=" for _, relation, _ in evidence):
+        return None
+    if (joint := gaussian_of(model, worlds, [*variables, *(v for v, _, _ in evidence)], settings)) is None:
+        return None
+    seen = np.array([np.broadcast_to(numbers, shape[0]) for _, _, numbers in evidence])
+    (mean, loadings), log_density = joint.given(len(evidence), seen)
+    log_density = np.broadcast_to(log_density, shape[0])
+    pairs = -(-shape[1] // 2)
+    root = np.transpose(np.linalg.qr(loadings.T)[1])
+    away = (root @ rng.standard_normal((root.shape[1], shape[0] * pairs))).reshape(len(variables), shape[0], pairs)
+    values = list(mean[:, :, None] + np.concatenate([away, -away], 2))
+    weights = np.repeat((log_density > -np.inf)[:, None] / (2 * pairs), 2 * pairs, 1)
+    return Cloud(values, weights, log_density, np.full(shape[0], len(evidence)), exact=True)
+
+
+def cloud_of(
+    model: StructuralModel,
+    variables: Sequence[str],
+    evidence: Sequence[Observation],
+    settings: Mapping[str, Floats],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> Cloud:
+    """Give the variables' distribution in each case: in closed form if there is one, else by simulation."""
+    worlds = Worlds(model.graph, [*variables, *(v for v, _, _ in evidence)])
+
+    def stratified(key: Key) -> Floats:
+        slots = rng.permuted(np.broadcast_to(np.arange(shape[1]), shape), axis=1)
+        return np.asarray(((slots + rng.uniform(1e-12, 1 - 1e-12, shape)) / shape[1]).ravel())
+
+    return gaussian_cloud(
+        model, worlds, variables, evidence, settings, (shape[0], min(shape[1], 2)), rng
+    ) or weighted_cloud(model, worlds, variables, evidence, settings, shape, stratified)

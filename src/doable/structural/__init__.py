@@ -1,0 +1,1 @@
+"""Structural models: mechanisms, and the exact answers that they allow."""

@@ -1,0 +1,94 @@
+"""Running a mechanism on many units at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from doable.core.arrays import Floats, Mask
+from doable.core.errors import DoableError
+from doable.core.memory import reserve
+from doable.core.names import quote
+from doable.structural.mechanism import Apply, Constant, Draw, Mechanism, Variable, applied
+from doable.structural.model import StructuralModel, out_of_range
+from doable.structural.writing import mechanism_text
+
+_TOTAL = frozenset({"+", "-", "*", "and", "or", "xor", "not", "min", "max", "abs", "tanh", "sin", "cos", "logistic"})
+
+
+class Run:
+    """Evaluates one variable's mechanism, given how to read its causes and draw its disturbances."""
+
+    def __init__(
+        self, variable: str, read: Callable[[str], Floats], draw: Callable[[Draw, Sequence[Floats]], Floats]
+    ) -> None:
+        self.variable, self._read, self._draw = variable, read, draw
+
+    def result(self, mechanism: Mechanism, active: Mask | None = None) -> Floats:
+        """Give the variable's values."""
+        with np.errstate(all="ignore"):
+            return self._finite(mechanism, self.value(mechanism, active), (), active)
+
+    def value(self, part: Mechanism, active: Mask | None) -> Floats:
+        """Give a part's values. Only on the `active` units must they make sense."""
+        if isinstance(part, Constant):
+            return np.asarray(part.value, np.float64)
+        if isinstance(part, Variable):
+            return self._read(part.name)
+        if isinstance(part, Draw):
+            return np.asarray(self._draw(part, self.parameters(part, active)), np.float64)
+        if part.function in ("if", "choose"):
+            result: Floats = np.full((), np.nan)
+            for branch, taken in self.branches(part, active):
+                result = np.where(taken, self.value(branch, taken), result)
+            return self._finite(part, result, (), active)
+        arguments = [self.value(argument, active) for argument in part.arguments]
+        result = applied(part.function, arguments)
+        return result if part.function in _TOTAL else self._finite(part, result, arguments, active)
+
+    def branches(self, part: Apply, active: Mask | None) -> list[tuple[Mechanism, Mask]]:
+        """Pair each outcome of `if` or `choose` with the units that take it."""
+        left = np.ones((), bool) if active is None else active
+        if part.function == "choose":
+            index = self.value(part.arguments[0], active)
+            return [(option, left & (index == i)) for i, option in enumerate(part.arguments[1:])]
+        found = []
+        for branch, condition in zip(part.arguments[::2], part.arguments[1::2], strict=False):
+            holds = self.value(condition, left) != 0
+            found.append((branch, left & holds))
+            left = left & ~holds
+        return [*found, (part.arguments[-1], left)]
+
+    def parameters(self, part: Draw, active: Mask | None) -> list[Floats]:
+        """Give a distribution's parameters, checked; units that are not active get harmless ones."""
+        found = [self.value(argument, active) for argument in part.arguments]
+        valid = part.distribution.valid(*found)
+        if np.all(valid):
+            return found
+        wrong, *spread = np.broadcast_arrays(~valid if active is None else ~valid & active, *found)
+        if wrong.any():
+            raise out_of_range(self.variable, part, [own.flat[wrong.argmax()] for own in spread])
+        harmless = 1 / len(found) if part.distribution.name == "Categorical" else 1.0
+        return [np.where(valid, own, harmless) for own in found]
+
+    def _finite(self, part: Mechanism, result: Floats, arguments: Sequence[Floats], active: Mask | None) -> Floats:
+        if np.isfinite(result).all():
+            return result
+        wrong, *spread = np.broadcast_arrays(~np.isfinite(result) & (True if active is None else active), *arguments)
+        if not wrong.any():
+            return np.where(np.isfinite(result), result, 0)
+        at = f" at {', '.join(f'{own.flat[wrong.argmax()]:.6g}' for own in spread)}" if spread else ""
+        raise DoableError(f"in {quote(self.variable)}, {mechanism_text(part)[:200]} has no finite value{at}")
+
+
+def draw_values(model: StructuralModel, n: int, seed: int) -> Mapping[str, Floats]:
+    """Draw `n` independent units. Each variable has a stream of its own, which no intervention elsewhere moves."""
+    reserve(f"a sample of {n:,} rows", 8.0 * n * len(model.mechanisms), "draw it in parts, with different seeds")
+    values: dict[str, Floats] = {}
+    for v in model.graph.order:
+        rng = np.random.default_rng([seed, model.graph.index[v]])
+        run = Run(v, values.__getitem__, lambda part, own, rng=rng: part.distribution.draw(rng, n, *own))  # type: ignore[misc]
+        result = run.result(model.mechanisms[v])
+        values[v] = (
+            result if result.shape == (n,) and not isinstance(model.mechanisms[v], Variable) else np.full(n, result)
+        )
+    return values
