@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from itertools import pairwise
 from statistics import median
 
 import ciflypy
@@ -50,7 +51,7 @@ def separation(n, rng):
         other = nx.DiGraph(edges)
         other.add_nodes_from(range(n))
         expected, theirs = timed(lambda: [nx.is_d_separator(other, x, y, set(z)) for x, y, z in numbered])
-        for _ in range(10_000):  # in a small graph, the search is compiled once it has been used this often
+        for _ in range(1000):  # in a small graph, the search is compiled once it has been used this often
             doable.separated(graph, *named[0])
     else:
         rules = ciflypy.Ruletable(CONNECTED, table_as_string=True)
@@ -95,21 +96,20 @@ def identification(rng):
 
 
 def growth(rng):
-    print(
-        "\n### Growth\n\n| nodes | identify, random graph | identify, front doors in a row | first adjustment set |\n|---|---|---|---|"
-    )
+    print("\n### Growth\n\n| nodes | identify, random graph | identify, front doors in a row | first adjustment set |")
+    print("|---|---|---|---|")
     for n in (1000, 10_000, 100_000):
-        sparse = graph_of(n, random_pairs(rng, n, 2 * n, 10), random_pairs(rng, n, n // 5, 10))
+        sparse = graph_of(n, [*random_pairs(rng, n, n, 10), *pairwise(range(n))], random_pairs(rng, n, n // 5, 10))
         queries = [effect(sparse, rng) for _ in range(5)]
         doors = graph_of(n, [(i, i + 1) for i in range(n - 1)], [(i, i + 2) for i in range(0, n - 2, 3)])
         treatments = ", ".join(doors.nodes[: n - 2 : 3])
         forks = doable.parse("X -> Y; " + "; ".join(f"X <- A{i} -> B{i} -> Y" for i in range(n // 2)))
         times = [
             timed(lambda graph=sparse, own=queries: [formula(x, y, graph) for x, y in own])[1] / 5,
-            timed(partial(formula, treatments, doors.nodes[-1], doors))[1] if n < 100_000 else None,
+            timed(partial(formula, treatments, doors.nodes[-1], doors))[1],
             timed(lambda graph=forks: next(doable.adjustment_sets(graph, "X", "Y")))[1],
         ]
-        print(f"| {n:,} | {' | '.join(duration(t) if t else '-' for t in times)} |", flush=True)
+        print(f"| {n:,} | {' | '.join(map(duration, times))} |", flush=True)
 
 
 def run(options):

@@ -73,7 +73,11 @@ def against_gcm(rng):
         table.add(f"{kind}: interventional samples", ours, theirs)
         imagined, ours = timed(partial(doable.counterfactuals, doable.to_structural(model), rows, {"V1": 1}))
         expected, theirs = timed(partial(gcm.counterfactual_samples, peer, {"V1": lambda _: 1}, observed_data=rows))
-        agree((imagined - expected[imagined.columns]).abs().mean(), 0, 0.2 if shape else 1e-6, "counterfactuals")
+        real = doable.counterfactuals(truth, rows, {"V1": 1})
+        errors = [(own[real.columns] - real).abs().mean(axis=None) for own in (imagined, expected)]
+        agree(
+            max(errors[0] - errors[1], 0), 0, 1e-6, "counterfactuals, of which ours must be no further from the truth"
+        )
         table.add(f"{kind}: counterfactual rows", ours, theirs)
 
 
@@ -112,7 +116,11 @@ def gaussian(folder, rng):
         values, ours = timed(lambda model=model, texts=texts: [doable.ask(text, model).value for text in texts])
         expected, theirs = timed(lambda peer=peer, own=queries: [peer.predict(seen)[y][0] for y, seen in own])
         agree(values, expected, 1e-4, path.name)
-        table.add(path.stem, ours / 20, theirs / 20)
+        table.add(f"{path.stem}, `ask`", ours / 20, theirs / 20)
+        evidence = [(y, seen.iloc[0].to_dict()) for y, seen in queries]
+        values, ours = timed(lambda model=model, own=evidence: [doable.posterior(model, *query).mean for query in own])
+        agree(values, expected, 1e-4, path.name)
+        table.add(f"{path.stem}, `posterior`", ours / 20, theirs / 20)
 
 
 def run(options):

@@ -9,9 +9,10 @@ import numpy as np
 
 def timed(work, budget=0.4, most=7):
     """Give the result of `work()`, and its best time in seconds. A first call warms it up, unless it is slow."""
+    gc.collect()
+    gc.freeze()  # or each library would pay for scanning the objects of all the others
     times = []
     while len(times) < 2 or (sum(times[1:]) < budget and len(times) <= most):
-        gc.collect()
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -158,6 +158,8 @@ def test_linear_gaussian_models_in_closed_form(rng):
         mean, cov = total @ shifts, total * spreads**2 @ total.T
         gain = cov[y, z] / cov[z, z]
         law = stats.norm(mean[y] + gain * (1 - mean[z]), np.sqrt(cov[y, y] - gain * cov[y, z]))
+        normal = doable.posterior(model, f"V{y}", {f"V{z}": 1}, {f"V{x}": 2})
+        assert (normal.mean, normal.stdev) == approx((law.mean(), law.std()))
         tail = stats.norm(mean[z], np.sqrt(cov[z, z]))
         both = stats.multivariate_normal(mean[[y, z]], cov[np.ix_([y, z], [y, z])]).cdf([0, 1])
         for text, truth in {

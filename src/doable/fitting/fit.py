@@ -46,7 +46,7 @@ def fit(
     table = sheet.dataset(diagram.observed, counts, weights)
     screens = pillows(diagram)
     parents = {v: sorted(screens[v], key=diagram.index.__getitem__) for v in diagram.observed}
-    continuous = [v for v in parents if not table[v].discrete]
+    continuous = [v for v in parents if mechanisms != "linear" and not table[v].discrete]
     kind = mechanisms if mechanisms != "auto" else "nonlinear" if continuous else "tables"
     if smoothing and kind != "tables":
         raise DoableError(f"smoothing is for tables, and these mechanisms are {kind}")

@@ -17,12 +17,11 @@ from doable.graph.adjustment import Verdict
 from doable.graph.graph import Graph, Names
 from doable.graph.separation import HasGraph, disjoint, graph_of
 from doable.graph.separators import Independence
-from doable.graph.worlds import Worlds
 from doable.models.inference import Evidence, joint
 from doable.models.network import BayesianNetwork
 from doable.structural.conversion import to_network
 from doable.structural.fitted import FittedModel
-from doable.structural.gaussian import gaussian_of
+from doable.structural.gaussian import joint_gaussian
 from doable.structural.model import StructuralModel
 
 _TOLERANCE = 1e-9
@@ -38,7 +37,7 @@ class _Distribution:
         if isinstance(source, StructuralModel | BayesianNetwork):
             self.graph = Graph(nodes := source.graph.observed)
             if isinstance(source, StructuralModel):
-                if gaussian := gaussian_of(source, Worlds(source.graph, nodes), nodes, {}):
+                if gaussian := joint_gaussian(source, nodes):
                     self._loadings = dict(zip(nodes, gaussian.loadings, strict=True))
                 else:
                     self._source = to_network(source)

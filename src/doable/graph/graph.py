@@ -166,7 +166,7 @@ class Graph:
         for own in links:
             flat.append(flat[-1] + len(own))
         flat.extend(chain.from_iterable(links))
-        return reach.Adjacency(self._nodes, index, flat)
+        return reach.Adjacency(self._nodes, index, flat, [])
 
     def changed(self, **parts: Any) -> "Graph":
         """Give a copy with other `nodes`, `edges`, `bidirected`, `undirected`, `latent` or `marks`."""

@@ -54,6 +54,7 @@ class Adjacency(NamedTuple):
     nodes: tuple[str, ...]
     position: Mapping[str, int]
     flat: "array[int]"
+    spare: "list[tuple[Gates, array[int]]]"  # gates and queues for `connects` to use again
 
 
 def _spread(flat: "array[int]", gates: "array[int]", queue: "array[int]", end: int) -> int:
@@ -84,7 +85,16 @@ def _spread(flat: "array[int]", gates: "array[int]", queue: "array[int]", end: i
     return end
 
 
+def _spread_and_tidy(flat: "array[int]", gates: "array[int]", queue: "array[int]", end: int) -> bool:
+    """Tell whether a goal is reached, and leave the gates that were passed as UNSEEN."""
+    end = _spread(flat, gates, queue, end)
+    for i in range(abs(end)):
+        gates[queue[i] >> 1] = UNSEEN
+    return end < 0
+
+
 _SPREAD = Kernel("the graph search", _spread)
+_CONNECTS = Kernel("the test of separation", _spread_and_tidy, _spread)
 
 
 class Reached:
@@ -109,7 +119,7 @@ class Reached:
 
     def trail(self, starts: int) -> list[tuple[str, int, str]]:
         """Give the steps of a shortest walk to the goal, from one of the first `starts` nodes."""
-        names, _, flat = self._graph
+        names, _, flat, _ = self._graph
         turn = {state: i for i, state in enumerate(self._queue[: self._end])}
         steps, state = [], self._queue[self._end - 1]
         while turn[state] >= starts:
@@ -128,7 +138,7 @@ class Reached:
 
 def lay(graph: Adjacency, default: "int | Gates", exceptions: Iterable[tuple[Iterable[str], int]]) -> "Gates":
     """Give every node a gate: `default`, but for the exceptions, of which the last wins."""
-    nodes, position, _ = graph
+    nodes, position, _, _ = graph
     gates = array("H", (default,)) * len(nodes) if isinstance(default, int) else default[:]
     for members, own in exceptions:
         for v in members:
@@ -138,7 +148,7 @@ def lay(graph: Adjacency, default: "int | Gates", exceptions: Iterable[tuple[Ite
 
 def search(graph: Adjacency, start: Iterable[str], gates: "Gates") -> Reached:
     """Follow every walk from the distinct nodes `start` that the gates allow, in linear time."""
-    nodes, position, flat = graph
+    nodes, position, flat, _ = graph
     queue = array("I", (0,)) * (2 * len(nodes))
     end = 0
     for v in start:
@@ -146,3 +156,35 @@ def search(graph: Adjacency, start: Iterable[str], gates: "Gates") -> Reached:
         end += 1
     spread = _SPREAD.loaded or _SPREAD.worth(1e-7 * len(flat))
     return Reached(graph, gates, queue, spread(flat, gates, queue, end))
+
+
+def connects(graph: Adjacency, x: Iterable[str], y: Iterable[str], given: Iterable[str]) -> bool | None:
+    """Tell whether a path from `x` to `y` is open; None if a node is named twice.
+
+    This is `search` without its set-up, so that it costs only as much as the part of the graph that it touches.
+    """
+    nodes, position, flat, spare = graph
+    try:
+        gates, queue = spare.pop()
+    except IndexError:
+        gates, queue = lay(graph, UNSEEN, ()), array("I", (0,)) * (2 * len(nodes))
+    marked = []
+    for members, own in ((given, SEEN), (y, GOAL)):
+        for v in members:
+            if gates[i := position[v]] != UNSEEN:
+                return None
+            gates[i] = own
+            marked.append(i)
+    end = 0
+    for v in x:
+        if gates[i := position[v]] != UNSEEN:
+            return None
+        gates[i] |= 1 << 13
+        queue[end] = i << 1
+        end += 1
+    # This is called in loops, so it is compiled sooner than its time alone would justify.
+    found = (_CONNECTS.loaded or _CONNECTS.worth(2e-8 * len(nodes) ** 3))(flat, gates, queue, end)
+    for i in marked:
+        gates[i] = UNSEEN
+    spare.append((gates, queue))
+    return found

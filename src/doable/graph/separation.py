@@ -6,7 +6,9 @@ from typing import Protocol
 from doable.core.errors import DoableError
 from doable.core.names import names
 from doable.graph.graph import Graph, Names
-from doable.graph.reach import GOAL, SEEN, UNSEEN, WALL, Reached
+from doable.graph.reach import SEEN, UNSEEN, WALL, Reached, connects
+
+_PLAIN = frozenset({set, frozenset, list, tuple})  # kinds that can be read twice
 
 
 class HasGraph(Protocol):
@@ -47,9 +49,17 @@ def separated(graph: HasGraph, x: Names, y: Names, given: Names = ()) -> bool:
 
     Pearl 2009, Definition 1.2.3. An end of `<->` is an arrowhead; an end of `--` is not.
     """
-    diagram = graph_of(graph)
-    x, y, given = disjoint(diagram, x, y, given)
-    return not diagram.walk(x, UNSEEN, (given, SEEN), (y, GOAL)).goal
+    diagram = graph if type(graph) is Graph else graph_of(graph)
+    x = (x,) if isinstance(x, str) else x if type(x) in _PLAIN else diagram.select(x)
+    y = (y,) if isinstance(y, str) else y if type(y) in _PLAIN else diagram.select(y)
+    given = (given,) if isinstance(given, str) else given if type(given) in _PLAIN else diagram.select(given)
+    try:
+        found = connects(diagram.adjacency, x, y, given)
+    except (KeyError, TypeError):
+        found = None
+    if found is None:  # name the fault, or drop a harmless repeat
+        found = connects(diagram.adjacency, *disjoint(diagram, x, y, given))
+    return not found
 
 
 def connected(graph: Graph, y: Iterable[str], given: Iterable[str], do: Set[str]) -> Reached:

@@ -1,22 +1,26 @@
 """Exact distributions from a discrete model, without the question language."""
 
 from collections.abc import Callable, Mapping
+from math import hypot
+from statistics import NormalDist
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from doable.core.errors import DoableError, unknown_variable
 from doable.core.files import FilePath
+from doable.core.names import listing, quote
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.models import inference
-from doable.models.inference import Distribution, Evidence, States
+from doable.models.inference import Distribution, Evidence, States, impossible
 from doable.models.network import BayesianNetwork
 from doable.routes.reading import read_model
 from doable.routes.worlds import intervene, read_changes
 from doable.structural.conversion import to_network
 from doable.structural.fitted import NEGLIGIBLE, FittedModel
+from doable.structural.gaussian import joint_gaussian
 from doable.structural.interventions import is_state
 from doable.structural.model import StructuralModel
 
@@ -52,24 +56,36 @@ def _distance(a: Any, b: Any) -> float:
     return abs(a - b) if isinstance(a, float) else float(a != b) if np.isscalar(a) else float(abs(a - b).max(axis=None))
 
 
-@overload
-def posterior(
-    model: "Model | FilePath", target: str, given: States | None = None, do: States | None = None
-) -> Distribution: ...
-@overload
-def posterior(model: "Model | FilePath", target: str, given: Any, do: States | None = None) -> Any: ...
-def posterior(
-    model: "Model | FilePath", target: str, given: object = None, do: States | None = None
-) -> "Distribution | pd.DataFrame":
+def posterior(model: "Model | FilePath", target: str, given: object = None, do: States | None = None) -> Any:
     """Give a variable's exact distribution, as `{state: probability}`, after `do` and given evidence.
 
     With a table as `given`, give a DataFrame with a row for each of its rows; an empty cell is unobserved.
+    In a linear Gaussian model, give a `statistics.NormalDist`.
     """
     if type(model) is BayesianNetwork and type(given) is dict and do is None:  # the usual call, without delay
         return inference.posterior(Evidence(model, given, _NOTHING), target)
     if given is None or isinstance(given, Mapping):
+        if normal := _normal(model := read_model(model), target, given or _NOTHING, read_changes(do)):
+            return normal
         return _answer(model, given, do, lambda evidence: inference.posterior(evidence, target))
     return _answer(model, None, do, lambda evidence: _posteriors(evidence.network, target, given, evidence.do))
+
+
+def _normal(model: Model, target: str, given: States, do: States) -> NormalDist | None:
+    """Give a variable's distribution if all it needs is linear Gaussian."""
+    engine = model.distribution if isinstance(model, FittedModel) else model
+    if not isinstance(engine, StructuralModel):
+        return None
+    if do:
+        return _normal(intervene(model, do), target, given, _NOTHING)
+    if not (engine.graph.index.keys() >= given.keys() and target in engine.graph.index):
+        engine.graph.select([target, *given])
+    if (joint := joint_gaussian(engine, [target, *given])) is None or joint.table.shape[1] == 1:
+        return None
+    if (joint := joint.given([engine.code(v, state) for v, state in given.items()])) is None:
+        raise impossible(listing(f"{quote(v)}={state}" for v, state in given.items()), "")
+    mean, *loadings = joint.table[0].tolist()
+    return NormalDist(mean, hypot(*loadings))
 
 
 def _posteriors(network: BayesianNetwork, target: str, given: object, do: States) -> "pd.DataFrame":

@@ -136,7 +136,7 @@ def _column(model: StructuralModel, variable: str, values: Floats) -> Any:
         codes = np.array([word(text).value for text in words])
         order = np.argsort(codes)
         return _decoded(order[np.searchsorted(codes[order], values)], words)
-    whole = (values[:100] == np.round(values[:100])).all() and (values == np.round(values)).all()
+    whole = all(x.is_integer() for x in values[:1].tolist()) and (values == np.round(values)).all()
     return values.astype(np.int64) if whole and abs(values).max(initial=0) < 2**53 else values
 
 

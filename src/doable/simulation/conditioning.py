@@ -8,7 +8,7 @@ import numpy as np
 from doable.core.arrays import Floats, Ints
 from doable.graph.worlds import Worlds
 from doable.simulation.particles import Key, Particles
-from doable.structural.gaussian import gaussian_of
+from doable.structural.gaussian import Gaussian, gaussian_of
 from doable.structural.model import StructuralModel
 
 Observation = tuple[str, str, Floats | float]  # variable, relation, and a number or one for each case
@@ -29,7 +29,7 @@ class Cloud(NamedTuple):
 
     def mean(self, values: Floats) -> Floats:
         """Average within each case."""
-        return np.asarray((self.weights * values).sum(1))
+        return np.asarray(np.einsum("ij,ij->i", self.weights, values))
 
 
 def weighted_cloud(
@@ -76,20 +76,29 @@ def gaussian_cloud(
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> Cloud | None:
-    """Draw from a linear Gaussian model given exact values, in mirrored pairs, so that means are exact."""
+    """Give a linear Gaussian model given exact values, as the mean or a mirrored pair, so that means are exact."""
     if any(relation != "=" for _, relation, _ in evidence):
         return None
-    if (joint := gaussian_of(model, worlds, [*variables, *(v for v, _, _ in evidence)], settings)) is None:
+    if (joint := gaussian_of(model, worlds, [*variables, *(v for v, _, _ in evidence)], list(settings))) is None:
         return None
-    seen = np.array([np.broadcast_to(numbers, shape[0]) for _, _, numbers in evidence])
-    (mean, loadings), log_density = joint.given(len(evidence), seen)
-    log_density = np.broadcast_to(log_density, shape[0])
-    pairs = -(-shape[1] // 2)
-    root = np.transpose(np.linalg.qr(loadings.T)[1])
-    away = (root @ rng.standard_normal((root.shape[1], shape[0] * pairs))).reshape(len(variables), shape[0], pairs)
-    values = list(mean[:, :, None] + np.concatenate([away, -away], 2))
-    weights = np.repeat((log_density > -np.inf)[:, None] / (2 * pairs), 2 * pairs, 1)
-    return Cloud(values, weights, log_density, np.full(shape[0], len(evidence)), exact=True)
+    # Each piece of evidence is one more input, which is taken from its variable to leave 0.
+    inputs = np.empty((joint.fixed + len(evidence), shape[0]))
+    for row, numbers in zip(inputs, (1.0, *settings.values(), *(numbers for _, _, numbers in evidence)), strict=True):
+        row[:] = numbers
+    taken = -np.eye(len(joint.table), len(evidence), -len(variables))
+    table = np.hstack([joint.table[:, : joint.fixed], taken, joint.loadings])
+    rest, expected, variances = Gaussian(table, len(inputs)).given_zeros(len(evidence))
+    free, spreads = np.greater(variances, 0), np.sqrt(variances)
+    z = expected[free] / spreads[free, None] @ inputs
+    log_density = -0.5 * np.einsum("ij,ij->j", z, z) - np.log(spreads[free] * np.sqrt(2 * np.pi)).sum()
+    if not free.all():
+        log_density[(abs(expected[~free] @ inputs) > 1e-9 * abs(inputs).max(0)).any(0)] = -np.inf
+    values = (rest.table[:, : rest.fixed] @ inputs)[:, :, None]
+    if shape[1] > 1:
+        root = np.transpose(np.linalg.qr(rest.loadings.T)[1])
+        values = values + (root @ rng.standard_normal((root.shape[1], shape[0])))[:, :, None] * [1, -1]
+    weights = np.repeat((log_density > -np.inf)[:, None] / values.shape[2], values.shape[2], 1)
+    return Cloud(list(values), weights, log_density, np.full(shape[0], len(evidence)), exact=True)
 
 
 def cloud_of(
@@ -107,6 +116,6 @@ def cloud_of(
         slots = rng.permuted(np.broadcast_to(np.arange(shape[1]), shape), axis=1)
         return np.asarray(((slots + rng.uniform(1e-12, 1 - 1e-12, shape)) / shape[1]).ravel())
 
-    return gaussian_cloud(
-        model, worlds, variables, evidence, settings, (shape[0], min(shape[1], 2)), rng
-    ) or weighted_cloud(model, worlds, variables, evidence, settings, shape, stratified)
+    return gaussian_cloud(model, worlds, variables, evidence, settings, shape, rng) or weighted_cloud(
+        model, worlds, variables, evidence, settings, shape, stratified
+    )

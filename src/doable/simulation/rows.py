@@ -26,20 +26,22 @@ def row_counterfactuals(
     A worded variable gets the chance of each state, as `name=state`. Also give the largest standard error.
     """
     graph, affected, rng = model.graph, model.graph.descendants(do), np.random.default_rng(seed)
-    wanted = [v for v in graph.observed if v not in do and (v in affected or v not in rows or np.isnan(rows[v]).any())]
+    seen = np.array([~np.isnan(own) for own in rows.values()]).reshape(len(rows), n)
+    whole = {v for v, own in zip(rows, seen, strict=True) if own.all()}
+    wanted = [v for v in graph.observed if v not in do and (v in affected or v not in whole)]
     variables = [under(v, {x: MANY + x for x in do}) for v in wanted]
     results: dict[str, Floats] = {}
     error = 0.0
-    seen = ~np.isnan(np.array(list(rows.values())).reshape(len(rows), n))
-    patterns = [np.arange(n)] if seen.all() else _alike(seen)
+    patterns = [np.arange(n)][:n] if seen.all() else _alike(seen)
     for members in patterns:
         observed = [v for v, own in zip(rows, seen[:, members[0]], strict=True) if own]
         units, first = 1, 0
         while first < len(members):
             chunk = members[first : first + max(_MOST_CELLS // (units * len(graph.nodes)), 1)]
-            evidence = [(v, "=", rows[v][chunk]) for v in observed]
+            place = slice(first, first + len(chunk)) if len(members) == n else chunk
+            evidence = [(v, "=", rows[v][place]) for v in observed]
             cloud = cloud_of(
-                model, variables, evidence, {MANY + x: own[chunk] for x, own in do.items()}, (len(chunk), units), rng
+                model, variables, evidence, {MANY + x: own[place] for x, own in do.items()}, (len(chunk), units), rng
             )
             if units == 1 and not (cloud.exact and cloud.weights.any(1).all()):
                 units = _UNITS
@@ -49,7 +51,7 @@ def row_counterfactuals(
             for v, values in zip(wanted, cloud.values, strict=True):
                 columns = {f"{v}={text}": values == word(text).value for text in model.words(v)} or {v: values}
                 for name, cells in columns.items():
-                    results.setdefault(name, np.empty(n))[chunk] = mean = cloud.mean(cells)
+                    results.setdefault(name, np.empty(n))[place] = mean = cloud.mean(cells)
                     if not cloud.exact:
                         error = max(
                             error, float(np.sqrt(((cloud.weights * (cells - mean[:, None])) ** 2).sum(1)).max())

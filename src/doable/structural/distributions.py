@@ -148,7 +148,7 @@ _ALL = (
         "mean, sd",
         "the standard deviation must be 0 or more",
         valid=lambda mean, sd: sd >= 0,
-        draw=lambda rng, n, mean, sd: rng.normal(mean, sd, n),
+        draw=lambda rng, n, mean, sd: rng.standard_normal(n) * sd + mean,
         quantile=lambda u, mean, sd: mean + sd * special().ndtri(u),
         cdf=lambda x, mean, sd: special().ndtr((x - mean) / sd),
         log_density=lambda x, mean, sd: -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi)),

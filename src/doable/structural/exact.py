@@ -8,19 +8,19 @@ from math import inf, prod
 import numpy as np
 
 from doable.algebra.evaluation import TermTable
-from doable.algebra.expression import Event, Events, Expectation, Expression, Sum, Term, variables_of
+from doable.algebra.expression import Event, Events, Expression, Sum, Term, variables_of
 from doable.algebra.rewrite import assigned
 from doable.algebra.table import Table, arrange, conditional, make_room
 from doable.core.arrays import Floats
 from doable.core.errors import DoableError
 from doable.core.names import base, quote, spell, under
-from doable.core.states import RELATIONS, Domain
+from doable.core.states import Domain
 from doable.graph.worlds import Worlds
 from doable.models.exact import ExactSource
 from doable.structural.finite import Cells, FiniteWorlds
-from doable.structural.gaussian import gaussian_of, normal_height, normal_mass
 from doable.structural.mechanism import Draw, inputs, parts
 from doable.structural.model import StructuralModel
+from doable.structural.normal import closed_form
 
 _MOST_WORLDS = 10_000
 
@@ -97,7 +97,7 @@ class StructuralSource:
         axes, shape = self.axes(term)
         cases = list(self.cases(term))
         if all(v in self._settings for v in axes) and not any(e.state is None for e in term.given):
-            found = [_gaussian(self.model, case) for case in cases]
+            found = [closed_form(self.model, case) for case in cases]
             if len(values := [value for value in found if value is not None]) == len(found):
                 self.methods["exact, in closed form"] = None
                 cells = np.reshape(values, shape)
@@ -205,69 +205,3 @@ class StructuralSource:
             return Event(v, ">" if relation == "=" else "<=", states[-1])
 
         return type(case)(tuple(map(fitted, case.targets)), tuple(map(fitted, case.given)))
-
-
-def _gaussian(model: StructuralModel, term: Term) -> float | None:
-    """Give a term without `do` in closed form: NaN if its conditions are impossible, None if there is no such form."""
-    if any(relation == "!=" for _, relation, _ in term.events) or any(
-        model.words(base(e.variable)) for e in term.events
-    ):
-        return None
-    points = [event for event in term.given if event.relation == "="]
-    ranges = tuple(event for event in term.given if event.relation != "=")
-    loose = variables_of(term.targets + ranges)
-    if len(loose) > 2 or len(variables_of(ranges)) > 1 + (len(variables_of(term.targets)) < 2 and len(loose) < 2):
-        return None
-    variables = [*loose, *(event.variable for event in points)]
-    if (joint := gaussian_of(model, Worlds(model.graph, variables), variables, {})) is None:
-        return None
-    values = np.array([[model.code(base(v), state)] for v, _, state in points])
-    (mean, loadings), log_density = joint.given(len(points), values)
-    if log_density[0] == -inf:
-        return np.nan
-    covariance = loadings @ loadings.T
-    means, spreads = mean[:, 0].tolist(), np.sqrt(covariance.diagonal()).tolist()
-
-    def box(events: Events) -> list[tuple[float, float]]:
-        """Give each loose variable's range, in standard units."""
-        ends = [(-inf, inf)] * len(loose)
-        for v, relation, state in events:
-            i, limit = loose.index(v), model.code(base(v), state)
-            if not spreads[i]:
-                value = limit if abs(means[i] - limit) <= 1e-12 * abs(limit) else means[i]
-                ends[i] = ends[i] if RELATIONS[relation](value, limit) else (0, 0)
-            else:
-                z = (limit - means[i]) / spreads[i]
-                ends[i] = (
-                    max(ends[i][0], -inf if "<" in relation else z),
-                    min(ends[i][1], inf if ">" in relation else z),
-                )
-        return ends
-
-    correlation = covariance[0, -1] / (spreads[0] * spreads[-1] or 1)
-    if (mass := _mass(condition := box(ranges), correlation)) < 1e-280:
-        return np.nan if any(low >= high for low, high in condition) else None
-    if not isinstance(term, Expectation):
-        return min(_mass(box(term.targets + ranges), correlation) / mass, 1.0)
-    low, high = condition[-1]
-    return float(means[0] + spreads[0] * correlation * (normal_height(low) - normal_height(high)) / mass)
-
-
-def _mass(box: list[tuple[float, float]], correlation: float) -> float:
-    """Give the mass of a box under one or two standard normal variables."""
-    if any(low >= high for low, high in box):
-        return 0.0
-    limited = [ends for ends in box if ends != (-inf, inf)]
-    if len(limited) < 2:
-        return normal_mass(*limited[0]) if limited else 1.0
-    from scipy.integrate import quad
-
-    (low, high), (a, b) = limited
-    spread = max(1 - correlation**2, 1e-20) ** 0.5
-    low, high = max(low, -38), min(high, 38)
-    kinks = [z for z in (0, *(end / correlation for end in (a, b) if correlation)) if low < z < high]
-
-    def height(z: float) -> float:
-        return normal_height(z) * normal_mass((a - correlation * z) / spread, (b - correlation * z) / spread)
-
-    return float(quad(height, low, high, points=kinks or None, epsabs=0, epsrel=1e-10, limit=200, full_output=1)[0])

@@ -1,13 +1,13 @@
 """Linear Gaussian models in closed form."""
 
 from collections.abc import Mapping, Sequence
-from math import erfc, exp, inf, pi, sqrt
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from doable.core.arrays import Floats
+from doable.core.names import Potential
 from doable.graph.worlds import Worlds
 from doable.structural.distributions import NORMAL
 from doable.structural.mechanism import Apply, Constant, Draw, Mechanism, Variable, applied
@@ -15,6 +15,8 @@ from doable.structural.model import StructuralModel
 
 Linear = dict[str | int | None, float]  # coefficients of causes (by name), disturbances (by index) and 1 (None)
 _forms: "WeakKeyDictionary[StructuralModel, dict[str, Linear | None]]" = WeakKeyDictionary()
+_solved: "WeakKeyDictionary[StructuralModel, Gaussian | None]" = WeakKeyDictionary()
+_SMALL_MODEL = 300
 
 
 def linear_mechanism(intercept: float, slopes: Mapping[str, float], spread: float) -> Mechanism:
@@ -57,64 +59,76 @@ def linear_form(part: Mechanism) -> Linear | None:
 
 
 class Gaussian(NamedTuple):
-    """Some variables as `mean + loadings @ z`, for standard normal z. `mean` has a column for each case."""
+    """Variables as linear functions, one in each row of `table`.
 
-    mean: Floats
-    loadings: Floats
+    The first `fixed` columns belong to inputs that are known, of which the first is 1. The others belong
+    to independent standard normal disturbances.
+    """
 
-    def given(self, count: int, values: Floats) -> tuple["Gaussian", Floats]:
-        """Fix the last `count` variables. Give the others, and each case's log density; -inf if it is impossible."""
-        if not count:
-            return self, np.zeros(self.mean.shape[1])
-        seen, rest = self.loadings[-count:], self.loadings[:-count]
-        size = np.sqrt((seen**2).sum(1, keepdims=True))
-        size[size == 0] = 1
-        gap = (values - self.mean[-count:]) / size
-        left, singular, right = np.linalg.svd(seen / size, full_matrices=False)
-        rank = int((singular > 1e-12).sum())
-        left, singular, right = left[:, :rank], singular[:rank], right[:rank]
-        z = left.T @ gap / singular[:, None]
-        log_density = -0.5 * (z**2).sum(0) - np.log(singular * sqrt(2 * pi)).sum() - np.log(size).sum()
-        if rank < count:
-            stray = abs(gap - left @ (left.T @ gap)) > 1e-9 * (1 + (abs(values) / size).max(0))
-            log_density[stray.any(0)] = -np.inf
-        shared = rest @ right.T
-        remainder = rest - shared @ right
-        remainder[(remainder**2).sum(1) < 1e-24 * (rest**2).sum(1)] = 0
-        return Gaussian(self.mean[:-count] + shared @ z, remainder), log_density
+    table: Floats
+    fixed: int = 1
+
+    @property
+    def loadings(self) -> Floats:
+        """The columns of the disturbances."""
+        return self.table[:, self.fixed :]
+
+    def given_zeros(self, count: int) -> tuple["Gaussian", Floats, list[float]]:
+        """Condition on the last `count` variables being 0, one at a time, by Gram and Schmidt's method.
+
+        Also give what each of those was expected to be, as a function of the inputs, and its variance then.
+        A variance of 0 means that the others had settled it.
+        """
+        table, first = self.table.copy(), len(self.table) - count
+        loadings = table[:, self.fixed :]
+        negligible = (1e-24 * np.einsum("ij,ij->i", loadings, loadings)).tolist()
+        variances = [0.0] * count
+        for i in range(len(table) - 1, first - 1, -1):
+            shared = loadings[: i + 1] @ loadings[i]
+            if (variance := float(shared[i])) > negligible[i]:
+                variances[i - first] = variance
+                table[:i] -= (shared[:i] / variance)[:, None] * table[i]
+        for i in range(first):
+            if loadings[i] @ loadings[i] <= negligible[i]:
+                loadings[i] = 0
+        return Gaussian(table[:first], self.fixed), table[first:, : self.fixed], variances
+
+    def given(self, values: Sequence[float]) -> "Gaussian | None":
+        """Condition on the values of the last variables; None if they are impossible."""
+        if not values:
+            return self
+        table = self.table.copy()
+        table[-len(values) :, 0] -= values
+        rest, expected, variances = Gaussian(table).given_zeros(len(values))
+        if not all(variances) and (abs(expected[np.equal(variances, 0)]) > 1e-9 * max(map(abs, (*values, 1)))).any():
+            return None
+        return rest
 
 
 def gaussian_of(
-    model: StructuralModel, worlds: Worlds, variables: Sequence[str], settings: Mapping[str, Floats]
+    model: StructuralModel, worlds: Worlds, variables: Sequence[str], inputs: Sequence[str] = ()
 ) -> Gaussian | None:
     """Give the joint distribution of some variables; None unless all they come from is linear Gaussian.
 
-    `settings` gives a value for each case to the states of the worlds that stand for many.
+    `inputs` are states of the worlds that stand for any number, and each gets a column.
     """
     known = _forms.setdefault(model, {})
-    forms: list[list[tuple[int, float]]] = []  # for each copy, what it adds to other copies or to columns
-    columns: dict[object, int] = {None: 0, **{state: i + 1 for i, state in enumerate(settings)}}
+    forms: list[list[tuple[int, float]]] = []  # for each copy, how much it has of other copies and of the columns
     first = len(worlds.copies)
+    columns: dict[object, int] = {key: first + i for i, key in enumerate((None, *inputs))}
     for v, parents, state in worlds.copies:
         if state is not None:
-            forms.append([(first + columns[state], 1.0) if state in settings else (first, model.code(v, state))])
+            forms.append([(columns[state], 1.0) if state in inputs else (first, model.code(v, state))])
             continue
         if v not in known:
             known[v] = linear_form(model.mechanisms[v])
         if (form := known[v]) is None:
             return None
-        causes = dict(zip(model.graph.parents(v), parents, strict=True))
-        forms.append(
-            [
-                (
-                    causes[key]
-                    if isinstance(key, str)
-                    else first + columns.setdefault(key if key is None else (v, key), len(columns)),
-                    c,
-                )
-                for key, c in form.items()
-            ]
-        )
+        places: dict[object, int] = {None: first, **dict(zip(model.graph.parents(v), parents, strict=True))}
+        for key in form:
+            if isinstance(key, int):
+                places[key] = columns.setdefault((v, key), first + len(columns))
+        forms.append([(places[key], coefficient) for key, coefficient in form.items()])
     rows = []
     for variable in variables:
         weights = [0.0] * (first + len(columns))
@@ -124,18 +138,15 @@ def gaussian_of(
                 for source, coefficient in forms[number]:
                     weights[source] += weight * coefficient
         rows.append(weights[first:])
-    table = np.array(rows).reshape(len(variables), len(columns))
-    fixed = 1 + len(settings)
-    mean = table[:, :1] + table[:, 1:fixed] @ np.array(list(settings.values())) if settings else table[:, :1]
-    return Gaussian(mean, table[:, fixed:])
+    return Gaussian(np.array(rows).reshape(len(variables), len(columns)), 1 + len(inputs))
 
 
-def normal_mass(low: float, high: float) -> float:
-    """Give the standard normal's mass between two points, accurately in either tail."""
-    low, high = (low, high) if low > -high else (-high, -low)
-    return max(erfc(low / sqrt(2)) - erfc(high / sqrt(2)), 0) / 2
-
-
-def normal_height(z: float) -> float:
-    """Give the standard normal's density."""
-    return exp(-z * z / 2) / sqrt(2 * pi) if abs(z) < inf else 0.0
+def joint_gaussian(model: StructuralModel, variables: Sequence[str]) -> Gaussian | None:
+    """Give the joint distribution of variables in any worlds. A small model's actual world is solved only once."""
+    graph = model.graph
+    if model not in _solved:
+        small = len(graph.nodes) <= _SMALL_MODEL
+        _solved[model] = gaussian_of(model, Worlds(graph, graph.nodes), graph.nodes) if small else None
+    if (whole := _solved[model]) and Potential not in map(type, variables):
+        return Gaussian(whole.table.take([graph.index[v] for v in variables], 0))
+    return gaussian_of(model, Worlds(graph, variables), variables)

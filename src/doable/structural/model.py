@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isfinite
 from numbers import Real
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -68,6 +69,8 @@ class StructuralModel:
             raise unknown_variable(variable, self._words)
         if words := self._words[variable]:
             return word(words[Domain(variable, words).index(state)]).value
+        if isinstance(state, float) and isfinite(state):
+            return state
         text = str(state).casefold()
         if (number := TRUTH[text] if text in ("false", "true") else as_number(text)) is None:
             raise DoableError(f"{quote(variable)} is a number, so it has no state {quote_state(str(state))}")

@@ -13,6 +13,8 @@ from doable.structural.model import StructuralModel, out_of_range
 from doable.structural.writing import mechanism_text
 
 _TOTAL = frozenset({"+", "-", "*", "and", "or", "xor", "not", "min", "max", "abs", "tanh", "sin", "cos", "logistic"})
+_CHUNK = 12_000  # rows at a time, so that the work stays in the processor's cache
+_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the distance between streams that PCG64.jumped uses
 
 
 class Run:
@@ -62,7 +64,7 @@ class Run:
         """Give a distribution's parameters, checked; units that are not active get harmless ones."""
         found = [self.value(argument, active) for argument in part.arguments]
         valid = part.distribution.valid(*found)
-        if np.all(valid):
+        if valid.all():
             return found
         wrong, *spread = np.broadcast_arrays(~valid if active is None else ~valid & active, *found)
         if wrong.any():
@@ -83,12 +85,22 @@ class Run:
 def draw_values(model: StructuralModel, n: int, seed: int) -> Mapping[str, Floats]:
     """Draw `n` independent units. Each variable has a stream of its own, which no intervention elsewhere moves."""
     reserve(f"a sample of {n:,} rows", 8.0 * n * len(model.mechanisms), "draw it in parts, with different seeds")
-    values: dict[str, Floats] = {}
-    for v in model.graph.order:
-        rng = np.random.default_rng([seed, model.graph.index[v]])
-        run = Run(v, values.__getitem__, lambda part, own, rng=rng: part.distribution.draw(rng, n, *own))  # type: ignore[misc]
-        result = run.result(model.mechanisms[v])
-        values[v] = (
-            result if result.shape == (n,) and not isinstance(model.mechanisms[v], Variable) else np.full(n, result)
-        )
+    graph, bits = model.graph, np.random.PCG64(seed)
+    rng, start = np.random.Generator(bits), bits.state
+    values = {v: np.empty(n) for v in graph.nodes}
+    rows = slice(0, 0)
+
+    def draw(part: Draw, parameters: Sequence[Floats]) -> Floats:
+        return part.distribution.draw(rng, rows.stop - rows.start, *parameters)
+
+    def read(name: str) -> Floats:
+        return values[name][rows]
+
+    for v in graph.order:
+        bits.state = start
+        bits.advance(graph.index[v] * _JUMP % 2**128)
+        run = Run(v, read, draw)
+        for first in range(0, n, _CHUNK):
+            rows = slice(first, min(first + _CHUNK, n))
+            values[v][rows] = run.result(model.mechanisms[v])
     return values
