@@ -44,7 +44,9 @@ if TYPE_CHECKING:
     from doable.models.network import BayesianNetwork as BayesianNetwork
     from doable.routes.asking import ask as ask
     from doable.routes.computing import compute as compute
+    from doable.routes.estimating import bound as bound
     from doable.routes.estimating import estimate as estimate
+    from doable.routes.estimating import sensitivity as sensitivity
     from doable.routes.identifying import identify as identify
     from doable.routes.proving import apply_rule as apply_rule
     from doable.routes.proving import find_flaw as find_flaw
@@ -82,7 +84,7 @@ _HOMES = {
     "models.network": ("BayesianNetwork",),
     "routes.asking": ("ask",),
     "routes.computing": ("compute",),
-    "routes.estimating": ("estimate",),
+    "routes.estimating": ("bound", "estimate", "sensitivity"),
     "routes.identifying": ("identify",),
     "routes.proving": ("apply_rule", "find_flaw", "verify"),
     "routes.queries": ("marginals", "most_probable", "posterior"),

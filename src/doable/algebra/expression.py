@@ -8,7 +8,7 @@ from typing import NamedTuple
 from doable.core.names import Potential
 
 # The kinds of effect, each with the word that introduces its other variables.
-EFFECTS = {"ATE": "", "ATT": "", "NDE": "via", "NIE": "via", "PN": "", "PS": "", "PNS": ""}
+EFFECTS = {"ATE": "", "ATT": "", "NDE": "via", "NIE": "via", "PN": "", "PS": "", "PNS": "", "LATE": "by"}
 
 
 class Event(NamedTuple):

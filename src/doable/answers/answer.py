@@ -25,6 +25,14 @@ class Grounds(NamedTuple):
     prove: Callable[[], Proof | None]
 
 
+class Supported(NamedTuple):
+    """Where some units have no counterpart, the answer for the `share` of units that have one."""
+
+    value: Numbers
+    interval: tuple[Numbers, Numbers]
+    share: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Answer:
     """What is known about a question. `print` gives it in words.
@@ -40,6 +48,7 @@ class Answer:
     level: float | None = None
     bounds: "tuple[Numbers, Numbers] | None" = None
     bound_formulas: tuple[Expression, Expression] | None = None
+    supported: Supported | None = None
     method: str | None = None
     witness: "Witness | None" = None
     assumptions: Sequence[str] = field(default_factory=list)

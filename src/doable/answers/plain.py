@@ -19,6 +19,12 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "level": answer.level,
         "bounds": answer.bounds and list(map(_plain, answer.bounds)),
         "bound_formulas": answer.bound_formulas and list(map(str, answer.bound_formulas)),
+        "supported": answer.supported
+        and {
+            "value": _plain(answer.supported.value),
+            "interval": list(map(_plain, answer.supported.interval)),
+            "share": answer.supported.share,
+        },
         "method": answer.method,
         "formula": formula and str(formula),
         "latex": formula and formula.latex(),
@@ -27,7 +33,8 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "assumptions": list(answer.assumptions),
         "warnings": list(answer.warnings),
         "overlap": [
-            asdict(o) | {"propensity": list(o.propensity), "balance": {v: list(d) for v, d in o.balance.items()}}
+            asdict(o)
+            | {"propensity": o.propensity and list(o.propensity), "balance": {v: list(d) for v, d in o.balance.items()}}
             for o in answer.overlap
         ],
     }

@@ -1,6 +1,7 @@
 """Answers in words, for a terminal."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from math import floor, isfinite, log10
 from textwrap import wrap
 from typing import Any
@@ -25,6 +26,13 @@ def describe(answer: Answer) -> str:
             lines.append(" " * _LABEL + f"for any state of {names(spare)}")
     if answer.bound_formulas and max(map(len, texts := list(map(str, answer.bound_formulas)))) < _LONGEST_FORMULA / 10:
         lines += "At least".ljust(_LABEL) + texts[0], "At most".ljust(_LABEL) + texts[1]
+    if answer.supported:
+        value, interval, share = answer.supported
+        first, *rest = filter(None, _result(replace(answer, value=value, interval=interval)))
+        lines += (
+            "Supported".ljust(_LABEL) + f"For only the {share:.1%} of units that have overlap, {first}",
+            *(" " * _LABEL + line for line in rest),
+        )
     if answer.witness:
         lines += _section("Why", answer.witness.reasons)
         lines += _section("Advice", map(str, answer.witness.advice))
@@ -48,7 +56,8 @@ def _result(answer: Answer) -> Iterator[str]:
     name = "bounds" if value is None else f"{100 * (answer.level or 0):g}% interval"
     first = value if value is not None or ends is None else ends[0]
     if value is None:
-        yield f"{question}: {_HEADLINES[answer.status]}"
+        lacking = ", but the data give no value" if answer.status == "identified" and answer.method else ""
+        yield f"{question}: {_HEADLINES[answer.status]}{lacking}"
     if isinstance(first, float):
         figure, low, high = _figures(first, *(ends or (first, first)))  # type: ignore[arg-type]
         if value is not None:

@@ -5,7 +5,7 @@ are bounded by Fréchet's inequalities within each natural state of the treatmen
 probabilities of causation gives the sharp bounds of Tian & Pearl 2000.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,11 +42,12 @@ class Unbounded(Exception):
 
 
 class Bounder(NamedTuple):
-    """Builds bounds, given a test of what is `identified` and each variable's states, if they are few."""
+    """Builds bounds, given a test of what is `identified` and each variable's states, if they are few, or `limits`."""
 
     graph: Graph
     identified: Callable[[Term], bool]
     domain: Callable[[str], Domain | None]
+    limits: Mapping[str, tuple[float, float]]
 
     def ends(self, expression: Expression) -> Ends:
         """Give a lower and an upper bound, or raise `Unbounded`."""
@@ -71,13 +72,14 @@ class Bounder(NamedTuple):
 
     def _never_negative(self, expression: Expression) -> bool:
         if isinstance(expression, Expectation):
-            domain = self.domain(base(expression.outcome))
-            return domain is not None and min(domain.values()) >= 0
+            return self._range(expression)[0] >= 0
         return isinstance(expression, Probability) or (isinstance(expression, Number) and expression.value >= 0)
 
     def _range(self, term: Term) -> Sequence[float]:
         if not isinstance(term, Expectation):
             return 0.0, 1.0
+        if base(term.outcome) in self.limits:
+            return self.limits[base(term.outcome)]
         if (domain := self.domain(base(term.outcome))) is None:
             raise Unbounded
         return sorted(domain.values())
@@ -100,8 +102,9 @@ class Bounder(NamedTuple):
 
     def _crossing(self, term: Term) -> Ends:
         if isinstance(term, Expectation):  # a mean is a sum of tail probabilities
-            values, domain = self._range(term), self.domain(base(term.outcome))
-            assert domain is not None
+            if (domain := self.domain(base(term.outcome))) is None:
+                return Number(self._range(term)[0]), Number(self._range(term)[-1])
+            values = sorted(domain.values())
             steps = [
                 Product(
                     (Number(high - low), Probability((Event(term.outcome, ">=", spell(high)),), term.given, term.do))

@@ -1,9 +1,11 @@
 """`doable ask`."""
 
 from json import dumps
+from typing import Any
 
 import doable
 from doable.cli.options import Flag, Many, listed
+from doable.core.errors import DoableError
 
 
 def ask(
@@ -14,11 +16,14 @@ def ask(
     *,
     counts: str | None = None,
     weights: str | None = None,
+    clusters: str | None = None,
+    limits: Many = None,
     assume: Many = None,
     experiment: Many = None,
     level: float = 0.95,
     seed: int = 0,
     proof: Flag = False,
+    sensitivity: Flag = False,
     json: Flag = False,
 ) -> None:
     """Answer a causal question.
@@ -37,6 +42,10 @@ def ask(
         The column that says how many units each row stands for.
     weights
         The column of sampling weights.
+    clusters
+        The column that groups rows which are not independent.
+    limits
+        The range of a continuous outcome, for bounds, as in Score=0,100.
     assume
         An assumption beyond the diagram: linear or monotone.
     experiment
@@ -47,21 +56,27 @@ def ask(
         Fixes every random choice.
     proof
         Also print the proof or, for a no, two models that the data cannot tell apart.
+    sensitivity
+        Also say how strong a hidden confounder must be to erase the effect.
     json
         Print the answer as JSON, with its proof or its models.
     """
-    answer = doable.ask(
-        question,
-        model,
-        data,
-        counts=counts,
-        weights=weights,
-        assume=listed(assume),
-        experiments=[listed([own]) for own in experiment or ()],
-        level=level,
-        seed=seed,
-    )
-    print(dumps(answer.to_dict(), indent=2) if json else answer)
+    try:
+        ranges = {
+            v: (float(low), float(high))
+            for v, _, ends in (own.rpartition("=") for own in limits or ())
+            for low, high in [ends.split(",")]
+        }
+    except ValueError:
+        raise DoableError("--limits takes a variable and two numbers, as in --limits Score=0,100") from None
+    options: dict[str, Any] = {"counts": counts, "weights": weights, "clusters": clusters, "limits": ranges}
+    options |= {"assume": listed(assume), "experiments": [listed([own]) for own in experiment or ()]}
+    answer = doable.ask(question, model, data, level=level, seed=seed, **options)
+    strength = doable.sensitivity(question, model, data, level=level, seed=seed, **options) if sensitivity else None
+    if json:
+        print(dumps(answer.to_dict() | ({"sensitivity": strength.to_dict()} if strength else {}), indent=2))
+    else:
+        print(answer, *([f"\nSensitivity\n{strength}"] if strength else []), sep="\n")
     if proof and not json:
         if answer.proof:
             print(f"\nProof\n{answer.proof}")

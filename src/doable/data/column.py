@@ -25,11 +25,12 @@ class Column:
 
     def __init__(self, name: str, cells: Floats, labels: Sequence[str] | None = None) -> None:
         self.name, self.cells, self.labels = name, cells, labels
+        self.limits: tuple[float, float] | None = None
 
     def take(self, rows: Mask | Ints) -> "Column":
         """Keep some rows. The states stay those of the whole column."""
         part = Column(self.name, self.cells[rows], self.labels)
-        part.levels = self.levels
+        part.levels, part.limits = self.levels, self.limits
         return part
 
     @cached_property
@@ -73,8 +74,8 @@ class Column:
 
     @property
     def span(self) -> tuple[float, float]:
-        """The least and greatest value that the variable can take, as far as the data tell."""
-        ends = self.domain.values() if self.discrete else [-np.inf, np.inf]
+        """The least and greatest value that the variable can take, as far as its `limits` or the data tell."""
+        ends = self.limits or (self.domain.values() if self.discrete else [-np.inf, np.inf])
         return min(ends), max(ends)
 
     def where(self, relation: str, state: str) -> Mask:

@@ -26,6 +26,7 @@ class Dataset:
     columns: dict[str, Column]
     counts: Floats
     weights: Floats
+    clusters: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -36,7 +37,7 @@ class Dataset:
     @cached_property
     def units(self) -> Units:
         """The rows as independent units, for intervals."""
-        return Units(self.counts, self.weights)
+        return Units(self.counts, self.weights, self.clusters)
 
     @cached_property
     def mass(self) -> Floats:
@@ -63,7 +64,9 @@ class Dataset:
     def take(self, rows: Mask | Ints) -> "Dataset":
         """Keep some rows."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Dataset(columns, self.counts[rows], self.weights[rows])
+        return Dataset(
+            columns, self.counts[rows], self.weights[rows], None if self.clusters is None else self.clusters[rows]
+        )
 
     def complete(self, variables: Iterable[str]) -> Mask:
         """Tell for each row whether it has all the variables."""
@@ -82,11 +85,11 @@ class Dataset:
         return {v: self.columns[v].domain.states[self.columns[v].codes[row]] for v in variables}
 
     def strata(self, variables: Iterable[str]) -> Ints:
-        """Number the combinations of states that occur."""
+        """Number the combinations of states that occur, in the order of the states."""
         codes = np.zeros(len(self), np.int64)
         for variable in variables:
             column = self.columns[variable]
-            codes = pd.factorize(codes * len(column.levels) + column.codes)[0]
+            codes = pd.factorize(codes * len(column.levels) + column.codes, sort=True)[0]
         return codes
 
 
@@ -106,7 +109,7 @@ def aligned(datasets: Sequence[Dataset]) -> list[Dataset]:
             own[name] = Column(name, positions[np.nan_to_num(own[name].cells, nan=-1).astype(int)], labels)
         levels = np.unique(np.concatenate([own[name].levels for own in holders]))
         for own in holders:
-            own[name] = Column(name, own[name].cells, own[name].labels)
+            own[name] = own[name].take(np.arange(len(own[name].cells)))
             own[name].levels = levels
     return [replace(data, columns=own) for data, own in zip(datasets, columns, strict=True)]
 
@@ -181,10 +184,24 @@ class Sheet:
             self._columns[name] = clean(name, self.raw(name), self.row, self.notes)
         return self._columns[name]
 
-    def dataset(self, variables: Iterable[str], counts: str | None = None, weights: str | None = None) -> Dataset:
+    def dataset(
+        self,
+        variables: Iterable[str],
+        counts: str | None = None,
+        weights: str | None = None,
+        clusters: str | None = None,
+    ) -> Dataset:
         """Clean some columns, and drop the rows that stand for nobody."""
         columns = {variable: self.column(variable) for variable in variables}
         data = Dataset(columns, self._amounts(counts, "count"), self._amounts(weights, "weight"))
+        if clusters is not None:
+            data.clusters = pd.factorize(self.raw(clusters), sort=True)[0]
+            if data.clusters.min() < 0:
+                raise DoableError(f"{self.row(int(data.clusters.argmin()))}: the cluster {quote(clusters)} is empty")
+            if data.clusters.max() < 4:
+                raise DoableError(
+                    f"{quote(clusters)} has {data.clusters.max() + 1} clusters; an interval takes at least 5"
+                )
         if not data.mass.any():
             raise DoableError(f"every row of {self.source} has a count or a weight of zero")
         data = data if data.mass.all() else data.take(data.mass > 0)

@@ -5,7 +5,9 @@ Robins, Rotnitzky & Zhao 1994; Chernozhukov et al. 2018. The correction is appli
 """
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,114 +17,118 @@ from doable.algebra.rewrite import assigned
 from doable.algebra.table import Table
 from doable.core.arrays import Floats, Mask
 from doable.core.errors import DoableError
-from doable.core.names import counted, listing, names
+from doable.core.names import counted, names
 from doable.estimation.findings import Findings
 from doable.estimation.frequencies import cells_of, open_variables, rows_with
-from doable.estimation.overlap import describe, find_gaps
-from doable.stats.crossfit import CrossFit, Regression
+from doable.estimation.overlap import review_support
+from doable.estimation.weighting import inverse, relative_chance
+from doable.stats.crossfit import CrossFit
 from doable.stats.influence import PRIOR_UNITS, Estimate, Influence
 
 FEWEST_UNITS = 10  # of each treatment, for there to be anything to learn from
 
 
+class Adjustment(NamedTuple):
+    """A term with `do`, and `confounders`, its conditions among them, that identify it.
+
+    `predictors` are further causes of the outcome, which add precision. If the term is about those who
+    had some treatment, as in ATT, `among` says which.
+    """
+
+    term: Term
+    confounders: tuple[str, ...]
+    predictors: tuple[str, ...] = ()
+    among: Events = ()
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        """The variables that the term sets."""
+        return variables_of(self.term.do)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """All the variables that are adjusted for."""
+        return self.confounders + self.predictors
+
+
+class Cell(NamedTuple):
+    """The outcome's mean under one treatment in one group, with its bounds and influence.
+
+    `noise` is the outcome's variance about its regression, and `spread` the mean square of the weights.
+    """
+
+    value: Floats
+    low: Floats
+    high: Floats
+    influence: Callable[[Floats], Influence]
+    noise: float = 0.0
+    spread: float = 0.0
+
+
 class Adjuster:
-    """Estimates terms by adjustment, fitting each regression once however many terms need it."""
+    """Estimates terms by adjustment. `lacking` gathers the rows for which some treatment has no support."""
 
     def __init__(self, learner: CrossFit, findings: Findings) -> None:
         self._learner, self._data, self._findings = learner, learner.data, findings
-        self._fits: dict[object, Regression] = {}
+        self.lacking = np.zeros(len(self._data), bool)
 
-    def estimate(self, term: Term, covariates: Sequence[str]) -> Estimate:
-        """Estimate a term whose treatments are unconfounded given `covariates`, its conditions among them."""
-        data = self._data
-        self._findings.used(f"cross-fitted doubly robust adjustment for {names(covariates)}")
-        settings, groups = open_variables(term.do), open_variables(term.given)
-        axes = settings + groups + tuple(v for v in term.free if v not in settings + groups)
-        shape = tuple(len(data[v].levels) for v in axes)
-        group_of, group_shape = cells_of(data, groups)
-        asked = rows_with(data, term.given)
-        outcome = _Outcome(term, self, axes[len(settings) + len(groups) :])
-        cells = []
-        for setting in np.ndindex(shape[: len(settings)]):
-            do = self._filled(term.do, dict(zip(settings, setting, strict=True)))
-            for g, group in enumerate(np.ndindex(group_shape)):
-                given = self._filled(term.given, dict(zip(groups, group, strict=True)))
-                cells.append(self._cell(do, given, asked & (group_of == g), covariates, outcome))
+    def estimate(self, adjustment: Adjustment) -> Estimate:
+        """Estimate a term for each state of its open variables."""
+        axes, cells = self.cells(adjustment)
+        shape = tuple(len(self._data[v].levels) for v in axes)
         value, low, high = (np.reshape([cell[i] for cell in cells], shape) for i in range(3))
 
         def influence(gradient: Floats) -> Influence:
             pulls = zip(cells, gradient.reshape(len(cells), -1), strict=True)
-            parts = [cell[3](pull) for cell, pull in pulls if pull.any()]
+            parts = [cell.influence(pull) for cell, pull in pulls if pull.any()]
             return Influence(np.sum([part.values for part in parts], 0), sum(part.unseen for part in parts))
 
-        return Estimate(term, Table(axes, value, None if (low == high).all() else (low, high)), data.units, influence)
+        table = Table(axes, value, None if (low == high).all() else (low, high))
+        return Estimate(adjustment.term, table, self._data.units, influence)
 
-    def _filled(self, events: Events, codes: dict[str, int]) -> Events:
-        return assigned(events, {v: self._data[v].domain.states[code] for v, code in codes.items()})
+    def cells(self, adjustment: Adjustment) -> tuple[tuple[str, ...], list[Cell]]:
+        """Give a term's open variables, and a cell for each state of its open treatments and conditions."""
+        term = adjustment.term
+        self._findings.used(f"cross-fitted doubly robust adjustment for {names(adjustment.covariates)}")
+        outer = open_variables(term.do + term.given)
+        inner = tuple(v for v in term.free if v not in outer)
+        outcome, cells = _Outcome(term, self._learner, inner), []
+        for states in product(*(self._data[v].domain.states for v in outer)):
+            do, given = (assigned(events, dict(zip(outer, states, strict=True))) for events in (term.do, term.given))
+            cells.append(self._cell(do, given, adjustment, outcome))
+        return outer + inner, cells
 
-    def regress(
-        self, y: Floats | Mask, on: Sequence[str], rows: Mask | None, focus: Sequence[str]
-    ) -> Callable[[dict[str, float]], Floats]:
-        """Learn E[y | on], and give the function that predicts it with some cells replaced."""
-        flip = y.dtype == bool and bool(y[0 if rows is None else rows.argmax()])  # an event shares its opposite's fit
-        target = (~y.astype(bool) if flip else y) * (True if rows is None else rows)
-        key = target.tobytes(), tuple(on), None if rows is None else rows.tobytes()
-        if key not in self._fits:
-            self._fits[key] = self._learner.regress(target, on, rows, focus)
-        fit = self._fits[key]
-        return lambda setting: (
-            (1.0 if flip else 0.0) + (-1 if flip else 1) * (fit.at(setting) if setting else fit.fitted)
-        )
-
-    def _cell(
-        self, do: Events, given: Events, group: Mask, covariates: Sequence[str], outcome: "_Outcome"
-    ) -> tuple[Floats, Floats, Floats, Callable[[Floats], Influence]]:
-        """Estimate the outcome's mean under one treatment in one group: values, bounds and influence."""
-        data, findings = self._data, self._findings
-        treatments, label = variables_of(do), events_text(do)
-        treated = rows_with(data, do)
-        arm = treated & outcome.observed
+    def _cell(self, do: Events, given: Events, adjustment: Adjustment, outcome: "_Outcome") -> Cell:
+        data, regress, (_, confounders, _, among) = self._data, self._learner.regress, adjustment
+        treated, asked, label = rows_with(data, do), rows_with(data, given), events_text(do)
+        arm, group = treated & outcome.observed & asked, asked & rows_with(data, among)
         floor, ceiling = (np.full(len(outcome.readout), end) for end in outcome.span)
-        if not (arm & group).any():
-            findings.warn(f"The data have no unit with {events_text(do + given)}, a group that the formula needs.")
-            return np.ones(len(floor)), floor, ceiling, lambda pull: Influence(np.zeros(len(data)))
-        if (units := data.counts[arm].sum()) < FEWEST_UNITS:
+        unknown = Cell(np.ones(len(floor)), floor, ceiling, lambda pull: Influence(np.zeros(len(data))))
+        if not arm.any() or not group.any():
+            self._findings.warn(
+                f"The formula needs units with {events_text((among if arm.any() else do) + given)}, and there are none."
+            )
+            return unknown
+        if (units := data.counts[treated & outcome.observed].sum()) < FEWEST_UNITS:
             raise DoableError(
                 f"only {counted(units, 'row')} with {label} can be used, too few to adjust for "
-                f"{names(covariates)}; it takes at least {FEWEST_UNITS}"
+                f"{names(adjustment.covariates)}; it takes at least {FEWEST_UNITS}"
             )
-        setting = {v: float(data[v].cells[treated.argmax()]) for v in treatments}
-        chance = self.regress(treated, covariates, None, ())({})
-        if not outcome.observed.all():
-            chance = chance * self.regress(outcome.observed, [*treatments, *covariates], None, ())(setting)
+        setting = {v: float(data[v].cells[treated.argmax()]) for v in adjustment.treatments}
+        chance = relative_chance(self._learner, treated, rows_with(data, among), confounders)
+        chance = chance * regress(outcome.observed, [*setting, *adjustment.covariates])(setting)
 
-        whole = data.mass @ group
-        gaps = find_gaps(data, arm, group, chance, covariates)
-        if real := [gap for gap in gaps if gap.real]:
-            lacking = np.any([gap.rows for gap in real], 0)
-            findings.warn(
-                f"The data have no unit with {label} where {listing((gap.where for gap in real), 3)}: no overlap "
-                f"for {data.mass @ lacking / whole:.1%} of the units."
-            )
-            group = group & ~lacking
-        elif gaps:
-            beyond = np.any([gap.rows for gap in gaps], 0)
-            findings.warn(
-                f"No unit with {label} has {listing((gap.where for gap in gaps), 3)}; with no overlap there, the "
-                f"outcome model is extrapolated to {data.mass @ beyond / whole:.1%} of the units."
-            )
-        name = events_text(do + given)
-        findings.overlap[name], thin = describe(
-            data, name, arm, group, np.maximum(chance, 1 / data.counts.sum()), covariates
+        whole, name = (
+            data.mass @ group,
+            events_text(do + given) + (f", for those with {events_text(among)}" if among else ""),
         )
-        findings.warn(*thin)
-
-        # No one unit may stand for more than this share of the group, on a chance that is itself estimated.
-        total = data.mass @ group
-        least = 1 / (0.25 * total)
-        weight = (arm & group) / np.maximum(chance, least)
-        weight *= total / (data.mass @ weight)
-        predicted = outcome.corrected(outcome.predict(setting, covariates), data.mass * weight)
+        lacking = review_support(data, self._findings, label, name, arm, group, chance, confounders)
+        self.lacking |= lacking
+        if not (total := float(data.mass @ (group := group & ~lacking))):
+            return unknown
+        weights = inverse(chance, arm, data.mass, total)
+        weight = arm * weights * (total / (data.mass @ (arm * weights)))
+        predicted = outcome.corrected(outcome.predict(setting, treated, adjustment.covariates), data.mass * weight)
         means = predicted @ (data.mass * group) / total
         scores = (weight * (outcome.cells - predicted) + group * (predicted - means[:, None])) / total
         effective = total**2 / (data.counts @ (data.weights * weight) ** 2)
@@ -132,11 +138,11 @@ class Adjuster:
             unseen = ((pull - pull @ means) ** 2).mean() / effective**2 if outcome.categorical else 0.0
             return Influence(pull @ scores, PRIOR_UNITS * float(unseen))
 
-        value = outcome.readout @ means
-        if not real:
-            return value, value, value, influence
-        share = total / whole
-        return value, share * value + (1 - share) * floor, share * value + (1 - share) * ceiling, influence
+        value, share = outcome.readout @ means, total / whole
+        low, high = (share * value + (1 - share) * end if lacking.any() else value for end in (floor, ceiling))
+        noise = np.average(arm * (outcome.readout[0] @ (outcome.cells - predicted)) ** 2, weights=data.mass)
+        spread = data.mass @ (group * weights) * data.mass.sum() / total**2
+        return Cell(value, low, high, influence, float(noise), float(spread))
 
 
 class _Outcome:
@@ -145,9 +151,8 @@ class _Outcome:
     `readout` maps the means of those rows to the term's values.
     """
 
-    def __init__(self, term: Term, adjuster: Adjuster, axes: tuple[str, ...]) -> None:
-        data = adjuster._data
-        self._adjuster = adjuster
+    def __init__(self, term: Term, learner: CrossFit, axes: tuple[str, ...]) -> None:
+        data, self._learner = learner.data, learner
         self.observed = data.complete(variables_of(term.targets))
         self.span = data[term.outcome].span if isinstance(term, Expectation) else (0.0, 1.0)
         self.categorical = not isinstance(term, Expectation) or len(data[term.outcome].levels) == 2
@@ -163,10 +168,12 @@ class _Outcome:
             return
         self.cells = (category == np.arange(self.readout.shape[1])[:, None]).astype(float)
 
-    def predict(self, setting: dict[str, float], covariates: Sequence[str]) -> Floats:
-        on, focus = [*setting, *covariates], list(setting)
+    def predict(self, setting: dict[str, float], treated: Mask, covariates: Sequence[str]) -> Floats:
         rows = [row.astype(bool) if self.categorical else row for row in self.cells]
-        return np.array([self._adjuster.regress(row, on, self.observed, focus)(setting) for row in rows])
+        predicted = np.array(
+            [self._learner.regress_at(row, covariates, self.observed, setting, treated)({}) for row in rows]
+        )
+        return predicted.clip(1e-9, 1) if self.categorical else predicted
 
     def corrected(self, predicted: Floats, mass: Floats) -> Floats:
         """Shift the predictions until their weighted mean among an arm's units is that of the outcomes."""

@@ -68,7 +68,7 @@ class Frequency(Estimate):
             if not used.any():
                 return Influence(values)
             # How far one more unit would move the estimate, averaged over the outcomes it could have.
-            if np.isinf(span[1]):
+            if isinstance(term, Expectation) and not data[term.outcome].discrete:
                 moves = pull[:, 0] ** 2 * np.average((y - means[group, 0]) ** 2, weights=data.mass * inside)
             elif isinstance(term, Expectation):
                 moves = ((pull * np.array(data[term.outcome].domain.values()) - centre[:, None]) ** 2).mean(1)

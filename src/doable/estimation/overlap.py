@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,11 @@ from doable.algebra.expression import opened
 from doable.algebra.notation import events_text
 from doable.algebra.rewrite import assigned
 from doable.core.arrays import Floats, Mask
-from doable.core.names import counted, quote
+from doable.core.names import counted, listing, quote
 from doable.data.dataset import Dataset
+
+if TYPE_CHECKING:
+    from doable.estimation.findings import Findings
 
 _NO_ACCIDENT = 15  # a region that should hold this many units of an arm is not empty by chance
 _LARGE_SHARE = 0.25
@@ -22,30 +25,33 @@ class Overlap:
     """How well the units with one `treatment` stand in for all.
 
     `effective` is Kish's effective number of those `units`, once weighted. `propensity` gives the least
-    and greatest chance of the treatment. `balance` gives each covariate's standardised difference
-    between those units and all, before and after weighting.
+    and greatest chance of the treatment; or its odds, where they stand in for those with another.
+    `balance` gives each covariate's standardised difference between those units and all, before and
+    after weighting.
     """
 
     treatment: str
     units: float
     effective: float
-    propensity: tuple[float, float]
+    propensity: tuple[float, float] | None
     balance: dict[str, tuple[float, float]]
 
     def __str__(self) -> str:
-        low, high = self.propensity
-        worst = max((after for _, after in self.balance.values()), key=abs, default=0.0)
-        return (
-            f"{self.treatment}: {counted(self.units, 'unit')}, worth {self.effective:,.0f} after weighting; "
-            f"chance of it {low:.2g} to {high:.2g}; largest imbalance left {abs(worst):.2f}"
-        )
+        parts = [f"{self.treatment}: {counted(self.units, 'unit')}, worth {self.effective:,.0f} after weighting"]
+        if self.propensity and self.balance:
+            worst = max(abs(after) for _, after in self.balance.values())
+            parts += "chance of it {:.2g} to {:.2g}".format(*self.propensity), f"largest imbalance left {worst:.2f}"
+        return "; ".join(parts)
 
 
 def describe(
     data: Dataset, treatment: str, arm: Mask, group: Mask, chance: Floats, covariates: Sequence[str]
 ) -> tuple[Overlap, list[str]]:
-    """Measure the overlap of an arm with the group that it must stand for, and warn if that is thin."""
-    everyone, own = data.mass * group, data.mass * (arm & group)
+    """Measure the overlap of an arm with the group that it must stand for, and warn if that is thin.
+
+    `chance` is how many units of the arm there are for each of the group, among units like each row.
+    """
+    everyone, own = data.mass * group, data.mass * arm
     weighted = own / np.maximum(chance, 1e-300)
     balance = {}
     for name in covariates:
@@ -59,7 +65,7 @@ def describe(
             spread = np.sqrt(means[0] * (1 - means[0]))
         before, after = (float(max(d, key=abs)) for d in (means[1:] - means[0]) / np.maximum(spread, 1e-12))
         balance[name] = before, after
-    units = float(data.counts[arm & group].sum())
+    units = float(data.counts[arm].sum())
     effective = float(weighted.sum() ** 2 / (weighted**2 / data.counts).sum())
     overlap = Overlap(treatment, units, effective, (float(chance[group].min()), float(chance[group].max())), balance)
     rare = min(0.02, own.sum() / everyone.sum() / 10)
@@ -68,7 +74,7 @@ def describe(
         return overlap, []
     return overlap, [
         f"Overlap is thin: {share:.1%} of the units have a chance below {rare:.2g} of {treatment}, and the "
-        f"{counted(units, 'unit')} with it count for {effective:,.0f}. No unit was trimmed."
+        f"{counted(units, 'unit')} with it count for {effective:,.0f}. No unit was dropped for that."
     ]
 
 
@@ -82,8 +88,8 @@ class Gap(NamedTuple):
 
 def find_gaps(data: Dataset, arm: Mask, group: Mask, chance: Floats, covariates: Sequence[str]) -> list[Gap]:
     """Find the regions of the covariates, within `group`, that hold no unit of the arm; the largest first."""
-    counts, own = data.evidence * group, data.evidence * (arm & group)
-    rate = own.sum() / counts.sum()
+    counts, own = data.evidence * group, data.evidence * arm
+    rate = min(own.sum() / counts.sum(), 1)
     discrete = [name for name in covariates if data[name].discrete]
     gaps: list[Gap] = []
     for variables in [*([name] for name in discrete), *([discrete] if len(discrete) > 1 else [])]:
@@ -114,14 +120,12 @@ def _empty_stretches(name: str, x: Floats, counts: Floats, own: Floats) -> Itera
     sizes = below[ends] - below[starts]
     for i in np.argsort(-sizes)[:3]:
         size, share = sizes[i], sizes[i] / below[-1]
-        if size <= 0 or share * own_below[-1] < 3:
+        if (expected := min(share * own_below[-1], size)) < 3:
             break
         # A cliff has many units of the arm right beside it; a tail that merely thins out has few.
         marks = below[starts[i]] + size * np.array([-1, 0, 1, 2])
-        beside = np.diff(np.interp(marks, below, own_below))[[0, 2]].max()
-        real = (beside >= 2 * _NO_ACCIDENT and share >= 0.01) or (
-            share >= _LARGE_SHARE and share * own_below[-1] >= _NO_ACCIDENT
-        )
+        beside = np.diff(np.interp(marks, below, own_below))[[0, 2]].max().clip(None, size)
+        real = (beside >= 2 * _NO_ACCIDENT and share >= 0.01) or (share >= _LARGE_SHARE and expected >= _NO_ACCIDENT)
         if real or (share >= 0.02 and i in (0, len(sizes) - 1)):
             limits = [
                 f"{word} {edge:.4g}"
@@ -129,3 +133,33 @@ def _empty_stretches(name: str, x: Floats, counts: Floats, own: Floats) -> Itera
                 if np.isfinite(edge)
             ]
             yield Gap(f"{name} {' and '.join(limits)}", (x > edges[i]) & (x < edges[i + 1]) & (counts > 0), real)
+
+
+def review_support(
+    data: Dataset,
+    findings: "Findings",
+    label: str,
+    name: str,
+    arm: Mask,
+    group: Mask,
+    chance: Floats,
+    covariates: Sequence[str],
+) -> Mask:
+    """Report how well the units with `label` stand for a group. Give its rows that they cannot stand for."""
+    gaps = find_gaps(data, arm, group, chance, covariates)
+    real = [gap for gap in gaps if gap.real]
+    rows: Mask = np.any([np.zeros(len(data), bool), *(gap.rows for gap in real or gaps)], 0)
+    where, share = listing((gap.where for gap in real or gaps), 3), data.mass @ rows / (data.mass @ group)
+    if real:
+        findings.warn(f"The data have no unit with {label} where {where}: no overlap for {share:.1%} of the units.")
+    elif gaps:
+        findings.warn(
+            f"No unit with {label} has {where}; with no overlap there, the outcome model is extrapolated "
+            f"to {share:.1%} of the units."
+        )
+    rows &= bool(real)
+    if (group & ~rows).any():
+        floored = np.maximum(chance, 1 / data.counts.sum())
+        findings.overlap[name], thin = describe(data, name, arm, group & ~rows, floored, covariates)
+        findings.warn(*thin)
+    return rows

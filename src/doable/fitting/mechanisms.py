@@ -101,13 +101,14 @@ def _regression(data: Dataset, y: Floats, causes: Sequence[str]) -> tuple[Mechan
     ridge = fit_best_ridge(
         basis, everyone, (y - centre) / scale, data.evidence * data.weights, data.weights, (), binary
     )[1]
-    grids = {u: _grid(data[u]) for u in causes}
+    steps = [atom for part in ridge.parts for atom in part if atom.kind == "step"]
+    grids = {u: _grid(data[u], [atom.threshold for atom in steps if atom.variable == u]) for u in causes}
     single: dict[str, Floats] = {}  # all that one cause adds on its own is one curve
     terms: list[Mechanism] = [Constant(centre + scale * float(ridge.coefficients[0]))]
     at = 1
     for part in ridge.parts[1:]:
-        owners = [atoms[i].variable for i in part]
-        values = [atoms[i].functions(grids[u]) for i, u in zip(part, owners, strict=True)]
+        owners = [atom.variable for atom in part]
+        values = [atom.functions(grids[atom.variable]) for atom in part]
         shape = [len(own) for own in values]
         block = scale * ridge.coefficients[at : (at := at + int(np.prod(shape)))].reshape(shape)
         if len(part) == 1:
@@ -122,7 +123,7 @@ def _regression(data: Dataset, y: Floats, causes: Sequence[str]) -> tuple[Mechan
     return joined("+", terms), centre + scale * ridge.score(basis(np.arange(len(data))))
 
 
-def _grid(column: Column) -> Floats:
+def _grid(column: Column, jumps: Sequence[float]) -> Floats:
     """Give the points at which to tabulate a function: dense where the data are, and one beyond each end."""
     if column.labels is not None:
         return column.levels
@@ -130,7 +131,15 @@ def _grid(column: Column) -> Floats:
     inner = column.levels
     if len(inner) > 100:
         inner = np.concatenate([np.quantile(column.cells, np.linspace(0, 1, 65)), np.linspace(low, high, 33)])
-    return np.unique([2 * low - high - 1e-9 * (low == high), *inner, 2 * high - low + (low == high)])
+    return np.unique(
+        [
+            *jumps,
+            *np.add(jumps, 1e-9 * (high - low)),
+            2 * low - high - 1e-9 * (low == high),
+            *inner,
+            2 * high - low + (low == high),
+        ]
+    )
 
 
 def _curve(column: Column, grid: Floats, heights: Floats) -> Mechanism:

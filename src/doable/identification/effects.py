@@ -37,6 +37,7 @@ class Spelling:
     graph: Graph
     domains: Domains | None = None
     assume: Set[str] = frozenset()
+    structural: bool = False  # whether the model settles its counterfactuals
     pairs: dict[str, tuple[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -80,12 +81,16 @@ class Spelling:
             case "ATE":
                 return difference(*(Expectation((Event(y),), given, (Event(x, "=", s),)) for s in (one, zero)))
             case "ATT":
-                return difference(mean(y, treated := (Event(x, "=", one), *given)), mean(had(zero), treated))
+                return difference(*(mean(had(state), (Event(x, "=", one), *given)) for state in (one, zero)))
+            case "LATE":
+                return self._late(effect, one, zero)
             case "NDE" | "NIE":
                 self.notes.append("NDE plus NIE need not equal ATE where the treatment and the mediator interact.")
                 return difference(mean(had(one, zero) if kind == "NDE" else had(zero, one)), mean(had(zero)))
         yes, no = self._contrast(y, effect)
-        if "monotone" in self.assume:  # Tian & Pearl 2000, Theorem 3, within those who had either treatment
+        if (
+            "monotone" in self.assume and not self.structural
+        ):  # Tian & Pearl 2000, Theorem 3, within those who had either treatment
             self.notes.append(f"{quote(x)} never prevents {quote(y)} (monotone).")
             took, outcome = (one, yes) if kind == "PN" else (zero, no)
             group = given if kind == "PNS" else (Event(x, "=", took), *given)
@@ -97,6 +102,32 @@ class Spelling:
         if kind == "PN":
             return Probability((would_not,), (Event(x, "=", one), Event(y, "=", yes), *given))
         return Probability((would,), (Event(x, "=", zero), Event(y, "=", no), *given))
+
+    def _late(self, effect: Effect, one: str, zero: str) -> Expression:
+        """The effect among those whom the instrument moves (Imbens & Angrist 1994)."""
+        x, y, given, (z, *more) = effect.treatment, effect.outcome, effect.given, effect.others
+        if (
+            more
+            or x not in self.graph.descendants(z)
+            or not self.graph.descendants(z).isdisjoint(mentioned(Probability(given)))
+        ):
+            raise DoableError(f"{effect} needs one instrument, which affects {quote(x)} and none of the conditions")
+        pushed, left = self._contrast(z, effect)
+        if self.structural:
+            moved = (Event(Potential(x, [(z, pushed)]), "=", one), Event(Potential(x, [(z, left)]), "=", zero), *given)
+            return difference(*(Expectation((Event(Potential(y, [(x, state)])),), moved) for state in (one, zero)))
+        if y in self.graph.mutilated(out_of=x).descendants(z):
+            raise DoableError(
+                f"{quote(z)} is no instrument: in the diagram it reaches {quote(y)} without passing {quote(x)}"
+            )
+        if self.domains and len(self.domains(x) or ()) != 2:
+            raise DoableError(
+                f"LATE needs a treatment with two states; for {quote(x)}, ask for ATE with assume='linear'"
+            )
+        self.notes.append(f"There are no defiers: {quote(z)} moves {quote(x)} one way in all whom it moves.")
+        settings = [(Event(z, "=", state),) for state in (pushed, left)]
+        gain = difference(*(Expectation((Event(y),), given, do) for do in settings))
+        return Quotient((gain, difference(*(Probability((Event(x, "=", one),), given, do) for do in settings))))
 
     def _chance(self, variable: str, state: str, group: Events, x: str) -> Expression:
         assert isinstance(variable, Potential)
@@ -114,8 +145,15 @@ class Spelling:
             raise DoableError(
                 f"{name} is {domain.listed()} throughout, so there is nothing to compare; it needs two states"
             )
+        if (
+            variable == effect.treatment
+            and effect.kind == "ATE"
+            and "linear" in self.assume
+            and (not domain or domain.numbers)
+        ):
+            return "1", "0"  # the slope
         if variable != effect.treatment:
-            raise DoableError(f"{effect.kind} needs an outcome that is 0/1, no/yes or false/true, but {name} {has}")
+            raise DoableError(f"{effect.kind} needs {name} to be 0/1, no/yes or false/true, but it {has}")
         levels = (domain.states[-1], domain.states[0]) if domain else ("1", "0")
         example = Effect(effect.kind, variable, effect.outcome, levels, effect.given, effect.others)
         raise DoableError(f"{name} {has}; say which two to compare, as in {example}")

@@ -8,7 +8,7 @@ from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.formats.models import Model
 from doable.graph.graph import Graph
-from doable.routes.identifying import identify
+from doable.routes.identifying import NO_LIMITS, Limits, identify
 from doable.routes.reading import read_model
 from doable.routes.studies import Experiments, Study
 
@@ -20,9 +20,12 @@ def ask(
     *,
     counts: str | None = None,
     weights: str | None = None,
+    clusters: str | None = None,
     assume: Iterable[str] = (),
     experiments: Experiments = (),
     observational: bool = True,
+    limits: Limits = NO_LIMITS,
+    learner: object = None,
     level: float = 0.95,
     seed: int = 0,
 ) -> Answer:
@@ -30,6 +33,10 @@ def ask(
 
     With data, the answer is estimated from them and the model's diagram. Without, a diagram gives a
     formula, and a fully specified model gives a value.
+
+    `counts`, `weights` and `clusters` name columns. `assume` takes "linear" and "monotone". `experiments`
+    lists sets of variables, or `Study` objects. `limits` gives the range of a continuous outcome, for
+    bounds. `learner` is a scikit-learn estimator, or a regressor and a classifier.
 
     >>> import doable
     >>> ask("P(Y | do(X))", doable.parse("X -> Y; X <-> Y")).status
@@ -47,14 +54,17 @@ def ask(
             data,
             counts=counts,
             weights=weights,
+            clusters=clusters,
+            limits=limits,
+            learner=learner,
             assume=assume,
             experiments=experiments,
             observational=observational,
             level=level,
             seed=seed,
         )
-    if counts is not None or weights is not None:
-        raise DoableError("counts and weights name columns of the data, but no data were given")
+    if any(name is not None for name in (counts, weights, clusters)):
+        raise DoableError("counts, weights and clusters name columns of the data, but no data were given")
     if isinstance(model, Graph):
         return identify(question, model, assume=assume, experiments=experiments, observational=observational)
     from doable.routes.computing import compute

@@ -53,7 +53,8 @@ def compute(
     """Give the value of a question in a network, a structural model or a fitted one.
 
     >>> import doable
-    >>> compute("E[Y[X=0] | X=1, Y=3]", doable.parse("X := Normal(0, 1); Y := 2*X + Normal(0, 1)")).value
+    >>> model = doable.parse("X := Normal(0, 1); Y := 2*X + Normal(0, 1)")
+    >>> round(compute("E[Y[X=0] | X=1, Y=3]", model).value, 9)
     1.0
     """
     check_options(level, seed)
@@ -65,8 +66,7 @@ def compute(
     if isinstance(model, FittedModel) and (hidden := model.graph.latent.intersection(mentioned(asked))):
         raise DoableError(f"{names(sorted(hidden))} is latent, so the fitted model knows nothing of it")
     domains = cache(engine.domain if isinstance(engine, BayesianNetwork) else partial(natural_domain, engine))
-    # A structural model settles its counterfactuals, so nothing need be assumed of them.
-    spelling = Spelling(asked, model.graph, domains, frozenset() if isinstance(model, StructuralModel) else assume)
+    spelling = Spelling(asked, model.graph, domains, assume, isinstance(model, StructuralModel))
     terms = spelling.question.terms()
     observed = isinstance(model, FittedModel) and not model.causal
     if any(term.population for term in terms):
@@ -89,6 +89,8 @@ def compute(
         )
         return filled(question, own)
 
+    if answer.formula and not found:  # by an instrument, under linearity
+        return calculation.valued(answer, answer.formula)
     if found:
         return check_monotone(calculation.valued(answer, computable(spelling.question)), spelling)
     if (ends := bounding(spelling, graph, [OBSERVATION])) is None:
@@ -150,7 +152,7 @@ class _Calculation:
             warnings += source.warnings
             answer = replace(answer, method="; ".join(source.methods) or "exact")
             if source.simulated:
-                low, high = possible(question, source, lambda _: (-np.inf, np.inf))
+                low, high = possible(question, lambda _: (-np.inf, np.inf))
                 lower, upper = (np.clip(end, low, high) for end in interval(table, self._level))
                 answer = replace(answer, interval=(show(lower), show(upper)), level=self._level)
             if coupled := source.depends_on_coupling():

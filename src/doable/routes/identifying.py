@@ -1,8 +1,9 @@
 """Answers from a diagram alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from types import MappingProxyType
 
 from doable.algebra.expression import Effect, Expression, Term, mentioned, variables_of
 from doable.algebra.proof import OBSERVATION, Regime
@@ -17,9 +18,13 @@ from doable.graph.separation import connected
 from doable.identification.counterfactuals import Pairs
 from doable.identification.effects import Spelling
 from doable.identification.hedge import Undecided, Unidentified
+from doable.identification.linear import LINEAR, instrumented
 from doable.identification.questions import Identification
 from doable.routes.reading import read_assumptions, read_model, read_question
 from doable.routes.studies import Experiments, read_studies
+
+Limits = Mapping[str, tuple[float, float]]
+NO_LIMITS: Limits = MappingProxyType({})
 
 
 def identify(
@@ -59,6 +64,9 @@ def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple
     except Undecided as doubt:
         return Answer(asked, "undecided", warnings=[str(doubt)]), None
     except Unidentified as failure:
+        if "linear" in spelling.assume and OBSERVATION in regimes and (slope := instrumented(asked, graph)):
+            grounds = Grounds(slope.formula(spelling.question), lambda: None)
+            return Answer(asked, "identified", assumptions=[right, LINEAR], grounds=lambda: grounds), None
         from doable.witness.witness import Witness
 
         witness = Witness(question, graph, tuple(regimes), spelling.pairs, failure)
@@ -73,7 +81,7 @@ def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple
     return Answer(asked, "identified", assumptions=notes, grounds=lambda: grounds), found
 
 
-def bounding(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> Ends | None:
+def bounding(spelling: Spelling, graph: Graph, regimes: Sequence[Regime], limits: Limits = NO_LIMITS) -> Ends | None:
     """Give formulas that bound a question, over terms that are identified; None if there are none."""
 
     @cache
@@ -85,7 +93,7 @@ def bounding(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> End
         return True
 
     try:
-        ends = Bounder(graph, identified, spelling.domains or (lambda _: None)).ends(spelling.question)
+        ends = Bounder(graph, identified, spelling.domains or (lambda _: None), limits).ends(spelling.question)
     except Unbounded:
         return None
     return ends if all(identified(term) for end in ends for term in end.terms()) else None

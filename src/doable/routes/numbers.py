@@ -12,6 +12,7 @@ from doable.answers.answer import Answer, Numbers
 from doable.core.arrays import Floats, Mask
 from doable.core.errors import DoableError
 from doable.core.names import base
+from doable.core.states import Domain
 from doable.identification.effects import Spelling
 
 Labels = Callable[[str], Sequence[object]]
@@ -46,11 +47,12 @@ def check_options(level: float, seed: int) -> None:
         raise DoableError(f"seed must be a whole number, zero or more, not {seed!r}")
 
 
-def possible(question: Expression, source: Source, span: Callable[[str], tuple[float, float]]) -> Span:
+def possible(question: Expression, span: Callable[[str], tuple[float, float]]) -> Span:
     """Give the range that a question's value must lie in, given the `span` of each outcome."""
 
     class Anything:
-        domain = staticmethod(source.domain)
+        def domain(self, variable: str) -> Domain:
+            raise KeyError(variable)  # only a sum would ask
 
         def table(self, term: Term) -> Table:
             low, high = span(term.outcome) if isinstance(term, Expectation) else (0.0, 1.0)

@@ -23,6 +23,7 @@ class Study:
     weights: str | None = None
     population: str = ""
     differs: Names = ()
+    clusters: str | None = None
 
 
 Experiments = Iterable[Study | Names]

@@ -1,6 +1,7 @@
 """Regressions whose prediction for a row never comes from a model that saw the row."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,29 +9,30 @@ import numpy as np
 from doable.core.arrays import Floats, Ints, Mask
 from doable.data.dataset import Dataset
 from doable.stats.features import Atom, Basis, atoms_of
-from doable.stats.ridge import Ridge, fit_best_ridge, logistic
+from doable.stats.learners import Boosted, Borrowed, Model, needs_trees
+from doable.stats.ridge import fit_best_ridge
 
 _FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 2, 50_000
 
 Setting = Mapping[str, float | Floats]
 
 
-def deal(data: Dataset, strata: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Ints]:
+def _deal(data: Dataset, strata: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Ints]:
     """Deal the units into folds, each stratum evenly. Give rows, their counts and their folds.
 
     A row that stands for several units appears once in each fold that gets some of them. The deal
-    depends on the cells and not on the order of the rows.
+    depends on the cells and not on the order of the rows. Clusters, and copies of a row, stay together.
     """
     folds = _FOLDS if data.counts.sum() < _LARGE else _FOLDS_WHEN_LARGE
-    key = data.counts + data.weights
+    key = data.weights + (data.counts if data.originals is None else 0)
     for i, name in enumerate(sorted(data.columns)):
         cells = np.nan_to_num(data[name].cells, nan=-1.0)
         key = key + np.sqrt(2 + i * np.pi) * cells / (abs(cells).max() or 1)
-    if (originals := data.originals) is not None:  # copies stay together
-        first = np.unique(originals, return_index=True)[1]
-        order = np.argsort((key - data.counts)[first], kind="stable")[rng.permutation(len(first))]
-        order = order[np.argsort(strata[first][order], kind="stable")]
-        return np.arange(len(data)), data.counts, np.argsort(order)[originals] % folds
+    if (together := data.originals if data.clusters is None else data.clusters) is not None:
+        _, first, together = np.unique(together, return_index=True, return_inverse=True)
+        order = np.argsort(np.bincount(together, key * data.counts), kind="stable")[rng.permutation(len(first))]
+        order = order[np.argsort((np.bincount(together, strata) / np.bincount(together))[order], kind="stable")]
+        return np.arange(len(data)), data.counts, np.argsort(order)[together] % folds
     rows = np.argsort(key, kind="stable")[rng.permutation(len(data))]
     rows = rows[np.argsort(strata[rows], kind="stable")]
     if (data.counts == 1).all():
@@ -42,13 +44,16 @@ def deal(data: Dataset, strata: Ints, rng: np.random.Generator) -> tuple[Ints, F
 
 
 class CrossFit:
-    """Learns conditional means on a data set that is dealt into folds."""
+    """Learns conditional means on a data set that is dealt into folds. Each is fitted only once.
 
-    def __init__(self, data: Dataset, folds: Ints) -> None:
-        self.data = data
-        self.folds = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        self._fold_of = folds
+    `learner` replaces the default stack: a scikit-learn estimator, or a regressor and a classifier.
+    """
+
+    def __init__(self, data: Dataset, folds: Ints, learner: object = None) -> None:
+        self.data, self.fold_of, self.learner = data, folds, learner
+        self.folds = [rows for fold in range(folds.max() + 1) if len(rows := np.flatnonzero(folds == fold))]
         self._atoms: dict[str, list[Atom]] = {}
+        self._fits: dict[object, Regression] = {}
 
     def basis(self, variables: Sequence[str], rows: Ints, setting: Setting | None = None) -> Basis:
         """Give the functions of `variables` on some rows, with some cells replaced."""
@@ -62,57 +67,83 @@ class CrossFit:
 
     def regress(
         self, y: Floats | Mask, on: Sequence[str], rows: Mask | None = None, focus: Collection[str] = ()
-    ) -> "Regression":
-        """Learn E[y | on] from `rows`; a probability if `y` is boolean. Effects of `focus` are not shrunk."""
-        data, binary = self.data, y.dtype == bool
-        rows = np.ones(len(data), bool) if rows is None else rows
-        centre = 0.0 if binary else float(np.average(y[rows], weights=data.mass[rows]))
-        scale = 1.0 if binary else float(np.abs(y[rows] - centre).mean()) or 1.0
-        target = (y.astype(float) - centre) / scale
-        mass = data.evidence * data.weights
-        fits = []
-        for fold in range(len(self.folds)):
-            train = np.flatnonzero(rows & (self._fold_of != fold))
-            train = train if len(train) else np.flatnonzero(rows)
-            fits.append(fit_best_ridge(partial(self.basis, on), train, target, mass, data.weights, focus, binary))
-        regression = Regression(self, on, fits, centre, scale, binary)
-        regression.stack(y.astype(float), data.mass * rows)
-        return regression
+    ) -> Callable[[Setting], Floats]:
+        """Learn E[y | on] from `rows`; a probability if `y` is boolean. Effects of `focus` are not shrunk.
+
+        Give the function that predicts it for every row, with some cells replaced.
+        """
+        rows = np.ones(len(self.data), bool) if rows is None else rows
+        flip = y.dtype == bool and bool(y[rows.argmax()])  # an event shares its fit with its opposite
+        y = (~y if flip else y) * rows
+        if not np.ptp(y[rows].astype(float)):
+            return lambda setting: np.full(len(y), float(y[rows][0]) + flip)
+        key = y.tobytes(), frozenset(on), rows.tobytes()
+        if key not in self._fits:
+            self._fits[key] = Regression(self, y, on, rows, focus)
+        return (lambda setting: 1 - self._fits[key].at(setting)) if flip else self._fits[key].at
+
+    def regress_at(
+        self, y: Floats | Mask, on: Sequence[str], rows: Mask, held: Mapping[str, float], matching: Mask
+    ) -> Callable[[Setting], Floats]:
+        """Learn E[y | on] with some variables `held`, as they are in the rows `matching`.
+
+        The default stack learns from all `rows`, and finds out what differs. Another learner may not, so it
+        sees only the matching ones.
+        """
+        fit = self.regress(y, [*held, *on], rows if self.learner is None else rows & matching, held)
+        return lambda setting: fit({**held, **setting})
 
 
 class Regression:
     """For each fold, candidate models that were fitted to the other folds, and their blend."""
 
-    def __init__(
-        self,
-        source: CrossFit,
-        on: Sequence[str],
-        fits: Sequence[Sequence[Ridge]],
-        centre: float,
-        scale: float,
-        binary: bool,
-    ) -> None:
-        self._source, self._on, self._fits = source, on, fits
-        self._centre, self._scale, self._binary = centre, scale, binary
-        self._blend = np.ones(1)
-        self.fitted = np.empty(0)
+    def __init__(self, source: CrossFit, y: Floats, on: Sequence[str], rows: Mask, focus: Collection[str]) -> None:
+        data, binary = source.data, y.dtype == bool
+        self._source, self._on = source, on
+        self._centre = 0.0 if binary else float(np.average(y[rows], weights=data.mass[rows]))
+        self._scale = 1.0 if binary else float(np.abs(y[rows] - self._centre).mean())
+        target, mass = (y - self._centre) / self._scale, data.evidence * data.weights
+        trains = [np.flatnonzero(rows & (source.fold_of != source.fold_of[fold[0]])) for fold in source.folds]
+        trains = [train if len(train) else np.flatnonzero(rows) for train in trains]
+        basis = partial(source.basis, on)
+        self._fits: list[Sequence[Model]]
+        if source.learner is not None:
+            self._centre, self._scale = 0.0, 1.0
+            target = y.astype(float)
+            self._fits = [[Borrowed(source.learner, basis(t), target[t], mass[t], binary)] for t in trains]
+        else:
+            ridges = [fit_best_ridge(basis, t, target, mass, data.weights, focus, binary) for t in trains]
+            self._fits = list(ridges)
+            # Trees are slow, so they join only where a sharp interaction hints that there may be more.
+            if sum(needs_trees(best) for _, best in ridges) > len(ridges) / 2:
+                self._fits = [
+                    (*own, Boosted(own[1], basis(t), target[t], mass[t])) for own, t in zip(ridges, trains, strict=True)
+                ]
 
-    def stack(self, y: Floats, mass: Floats) -> None:
-        """Blend the candidates, with weights that are not negative and sum to 1, by held-out error."""
-        first, *others = candidates = self._candidates(None)
+        # The blend has weights that are not negative and sum to 1, chosen by held-out error.
+        first, *others = candidates = self._candidates({})
+        self._blend, mass = np.ones(1), data.mass * rows
         for other in others:
             step = other - first
-            share = np.clip((mass * step) @ (y - first) / ((mass * step) @ step or 1), 0, 1)
+            share = np.clip((mass * step) @ (target - first) / ((mass * step) @ step or 1), 0, 1)
             first, self._blend = first + share * step, np.append((1 - share) * self._blend, share)
-        self.fitted = self._blend @ candidates
+        self._fitted = self._centre + self._scale * (self._blend @ candidates)
 
     def at(self, setting: Setting) -> Floats:
         """Predict for every row, with some of its cells replaced."""
-        return np.asarray(self._blend @ self._candidates(setting))
+        if all(own is self._source.data[v].cells for v, own in setting.items()):
+            return np.asarray(self._fitted)
+        return np.asarray(self._centre + self._scale * (self._blend @ self._candidates(setting)))
 
-    def _candidates(self, setting: Setting | None) -> Floats:
-        scores = np.empty((len(self._fits[0]), len(self._source.data)))
+    def _candidates(self, setting: Setting) -> Floats:
+        predictions = np.empty((len(self._fits[0]), len(self._source.data)))
         for rows, fits in zip(self._source.folds, self._fits, strict=True):
             basis = self._source.basis(self._on, rows, setting)
-            scores[:, rows] = [fit.score(basis) for fit in fits]
-        return logistic(scores) if self._binary else self._centre + self._scale * scores
+            predictions[:, rows] = [fit.predict(basis) for fit in fits]
+        return predictions
+
+
+def dealt(data: Dataset, strata: Ints, seed: int, learner: object = None) -> CrossFit:
+    """Deal a data set into folds, ready for learning."""
+    rows, counts, folds = _deal(data, strata, np.random.default_rng(seed))
+    return CrossFit(replace(data.take(rows), counts=counts), folds, learner)

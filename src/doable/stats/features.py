@@ -19,8 +19,9 @@ class Atom(NamedTuple):
     """
 
     variable: str
-    kind: str  # "line", "soft" (a line with its tails cut), "bend", "levels", "slow" or "fast"
+    kind: str  # "line", "soft" (a line with its tails cut), "bend", "levels", "slow", "fast" or "step"
     functions: Callable[[Floats], Floats]
+    threshold: float = 0.0
 
 
 def atoms_of(column: Column) -> list[Atom]:
@@ -75,26 +76,37 @@ def _waves(angle: Floats, numbers: range) -> Floats:
     return np.array(waves[numbers.start :])
 
 
-Part = tuple[int, ...]  # the product of some atoms; () is the constant
+Part = tuple[Atom, ...]  # a product; () is the constant
+
+
+def step(variable: str, threshold: float) -> Atom:
+    """Make the atom that jumps at a threshold."""
+    return Atom(variable, "step", lambda x: (x > threshold)[None] * 2.0, threshold)
 
 
 class Basis:
     """The values of atoms and of their products on some rows, computed when they are first needed."""
 
     def __init__(self, atoms: Sequence[Atom], cells: Mapping[str, Floats], size: int) -> None:
-        self.atoms, self._cells, self.size = atoms, cells, size
-        self._values: dict[int, Floats] = {}
+        self.atoms, self.cells, self.size = atoms, cells, size
+        self._values: dict[Atom, Floats] = {}
 
     def part(self, part: Part) -> Floats:
         """Give every product of one function from each atom, as rows."""
-        rows = np.ones((1, self.size))
-        for n, i in enumerate(part):
-            if i not in self._values:
-                self._values[i] = self.atoms[i].functions(self._cells[self.atoms[i].variable])
-            rows = (rows[:, None] * self._values[i][None]).reshape(-1, self.size) if n else self._values[i]
-        return rows
+        if not part:
+            return np.ones((1, self.size))
+        if part[0] not in self._values:
+            self._values[part[0]] = part[0].functions(self.cells[part[0].variable])
+        rows = self._values[part[0]]
+        return rows if len(part) == 1 else (rows[:, None] * self.part(part[1:])[None]).reshape(-1, self.size)
 
     def design(self, parts: Sequence[Part]) -> tuple[Floats, list[int]]:
         """Stack the parts, and give the number of rows that each takes."""
         blocks = [self.part(part) for part in parts]
         return np.concatenate(blocks), [len(block) for block in blocks]
+
+    def matrix(self) -> Floats:
+        """Give the covariates as a learner of another kind takes them: numbers as they are, words as indicators."""
+        plain = {atom.variable: atom for atom in reversed(self.atoms)}.values()
+        rows = [self.part((atom,)) > 0 if atom.kind == "levels" else self.cells[atom.variable][None] for atom in plain]
+        return np.concatenate([*rows[::-1], np.zeros((0 if rows else 1, self.size))]).T

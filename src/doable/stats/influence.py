@@ -8,7 +8,7 @@ import numpy as np
 
 from doable.algebra.evaluation import TermTable
 from doable.algebra.expression import Term
-from doable.algebra.table import Table
+from doable.algebra.table import Span, Table, add, multiply
 from doable.core.arrays import Floats, Units
 
 PRIOR_UNITS = 3.0  # imagined units, spread over all outcomes, that keep an interval from closing on 0 or 1
@@ -33,11 +33,20 @@ class Estimate(TermTable):
         self.data, self.influence = data, influence
 
 
-def standard_errors(result: Table) -> Floats:
-    """Give each cell's standard error by the delta method. Different data sets are independent."""
-    errors = np.zeros(result.value.shape)
-    for cell in np.ndindex(errors.shape):
-        seed = np.zeros(errors.shape)
+def critical_value(level: float, *samples: Units) -> float:
+    """Give the multiple of a standard error that makes an interval; Student's, if there are clusters."""
+    if clustered := [units.groups for units in samples if units.clusters is not None]:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(min(clustered) - 1, 0.5 + level / 2))
+    return NormalDist().inv_cdf(0.5 + level / 2)
+
+
+def margins(result: Table, level: float) -> Floats:
+    """Give half the width of each cell's interval, by the delta method. Different data sets are independent."""
+    found = np.zeros(result.value.shape)
+    for cell in np.ndindex(found.shape):
+        seed = np.zeros(found.shape)
         seed[cell] = 1
         pulls: dict[Estimate, Floats] = {}
         for table, gradient in result.gradients(seed):
@@ -50,12 +59,25 @@ def standard_errors(result: Table) -> Floats:
                 values, unseen = estimate.influence(gradient)
                 totals[estimate.data] = totals.get(estimate.data, 0) + values
                 variance += unseen
-        variance += sum(float(data.counts @ (data.weights * values) ** 2) for data, values in totals.items())
-        errors[cell] = np.sqrt(variance)
-    return errors
+        variance += sum(data.covariance(values[None]).item() for data, values in totals.items())
+        found[cell] = critical_value(level, *totals) * np.sqrt(variance)
+    return found
 
 
-def interval(result: Table, level: float) -> tuple[Floats, Floats]:
+def interval(result: Table, level: float) -> Span:
     """Give each cell's confidence interval."""
-    margin = NormalDist().inv_cdf(0.5 + level / 2) * standard_errors(result)
+    margin = margins(result, level)
     return result.value - margin, result.value + margin
+
+
+def ratio_interval(top: Table, bottom: Table, level: float) -> Span:
+    """Give Fieller's (1954) interval for a ratio. It is endless if the divisor may be zero."""
+    a, b = top.value, bottom.value
+    above, below = margins(top, level) ** 2, margins(bottom, level) ** 2
+    scale = np.sqrt((above + 1e-300) / (below + 1e-300)).clip(1e-100, 1e100)  # puts the two in the same units
+    both = margins(add(top, multiply(bottom, Table(top.variables, np.asarray(scale)))), level) ** 2
+    shared = (both - above - scale**2 * below) / (2 * scale)
+    lead, middle = b**2 - below, a * b - shared
+    with np.errstate(all="ignore"):
+        reach = np.sqrt(np.maximum(middle**2 - lead * (a**2 - above), 0))
+        return np.where(lead > 0, (middle - reach) / lead, -np.inf), np.where(lead > 0, (middle + reach) / lead, np.inf)

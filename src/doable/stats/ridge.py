@@ -1,19 +1,20 @@
-"""A ridge regression that finds its own curves and interactions, and how much to shrink each.
+"""A ridge regression that finds its own curves, steps and interactions, and how much to shrink each.
 
 It starts from straight lines. Parts that the residuals call for are added in a few rounds, and each
 part's penalty is set by its marginal likelihood (MacKay 1992), which drops those that do not help.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from doable.core.arrays import Floats, Ints
-from doable.stats.features import Basis, Part
+from doable.core.arrays import Floats, Ints, Mask
+from doable.stats.features import Atom, Basis, Part, step
 
-_ROUNDS, _MOST_ADDED, _MOST_FUNCTIONS = 4, 12, 400
+_ROUNDS, _MOST_ADDED, _MOST_FUNCTIONS = 6, 12, 400
 _MOST_SEARCH_ROWS = 20_000
+_JUMP = 9.0  # the gain that the best of many splits rarely has by chance
 _FREE, _DROPPED = 1e-2, 1e7  # penalties, in units of the information in one row
 
 
@@ -40,6 +41,10 @@ class Ridge:
             at += len(block)
         return total
 
+    def predict(self, basis: Basis) -> Floats:
+        """Give the mean, or the probability."""
+        return logistic(self.score(basis)) if self.binary else self.score(basis)
+
     def refitted(self, basis: Basis, y: Floats, mass: Floats) -> "Ridge":
         """Fit the same parts with the same penalties to more rows."""
         design, beta = basis.design(self.parts)[0], self.coefficients
@@ -58,6 +63,39 @@ def _normal_equations(design: Floats, y: Floats, mass: Floats, beta: Floats, bin
     root = np.sqrt(mass)
     scaled = design * root
     return scaled @ scaled.T, scaled @ (y * root)
+
+
+def _worth_keeping(
+    precision: Floats, beta: Floats, penalties: Floats, owner: Ints, noise: float, parts: Sequence[Part], free: int
+) -> Mask:
+    """Drop parts, the weakest first, until each adds enough to the marginal likelihood to repay the search for it."""
+    bars = np.array(
+        [
+            0.0
+            if len(part) == 1 and part[0].kind in ("line", "levels")
+            else 2.0 * len(part) + 3 * any(a.kind == "step" for a in part)
+            for part in parts
+        ]
+    )
+    bars[:free] = -np.inf
+    covariance, beta, useful = np.linalg.inv(precision), beta.copy(), np.ones(len(parts), bool)
+    while True:
+        variances = np.maximum(covariance.diagonal(), 1e-300)
+        gains = np.bincount(owner, (beta**2 / (noise * variances) + np.log(penalties * variances)) * useful[owner])
+        shortfall = np.where(useful, bars - gains + 0.01, -np.inf)
+        if shortfall.max() <= 0:
+            return useful
+        idle = useful & (np.bincount(owner, 1 - penalties * variances) < 0.02) & (shortfall > 0)
+        worst = (
+            idle
+            if idle.any()
+            else np.arange(len(parts)) == np.where(shortfall > 0, gains / np.maximum(bars, 1), np.inf).argmin()
+        )
+        useful &= ~worst
+        gone = worst[owner]
+        carried = np.linalg.solve(covariance[np.ix_(gone, gone)], covariance[gone]).T
+        beta -= carried @ beta[gone]
+        covariance = covariance - carried @ covariance[gone]
 
 
 def _tune(basis: Basis, y: Floats, mass: Floats, parts: list[Part], free: int, start: Ridge) -> tuple[Ridge, Floats]:
@@ -87,39 +125,86 @@ def _tune(basis: Basis, y: Floats, mass: Floats, parts: list[Part], free: int, s
         fitted = np.linalg.solve(gram + np.diag(penalties), moment)
         change = np.sqrt(np.average(((fitted - beta) @ design) ** 2, weights=mass)) if binary else 0.0
         beta += (fitted - beta) * min(1, 2 / (change or 1))  # a long Newton step can overshoot
-    useful = (np.bincount(owner, 1 - penalties / (penalties + gram.diagonal() + 1e-30)) > 0.02) | (
-        np.arange(len(parts)) < free
-    )
+    useful = _worth_keeping(gram + np.diag(penalties), beta, penalties, owner, noise, parts, free)
     kept = useful[owner]
+    if not kept.all():  # the others take up what the dropped parts did
+        precision = gram + np.diag(penalties)
+        beta[kept] = np.linalg.solve(precision[np.ix_(kept, kept)], precision[kept] @ beta)
     score = beta[kept] @ design[kept]
     fit = Ridge([part for part, use in zip(parts, useful, strict=True) if use], beta[kept], penalties[kept], binary)
     return fit, y - (logistic(score) if binary else score)
 
 
-def _called_for(
-    basis: Basis, pull: Floats, spread: Floats, parents: Sequence[Part], tried: Collection[Part]
+def _ordered(atoms: Iterable[Atom]) -> Part:
+    return tuple(sorted(atoms, key=lambda atom: (atom.variable, atom.threshold)))
+
+
+class _Screen:
+    """Score tests of the residuals against each product of a parent and an atom. Single precision is enough."""
+
+    def __init__(self, basis: Basis, free: Collection[Part]) -> None:
+        self._basis, self._free = basis, free
+        self._atoms = list(basis.atoms)
+        self._right = np.concatenate([basis.part((atom,)) for atom in basis.atoms], dtype=np.float32)
+        self._squares = self._right**2
+        softened = {atom.variable for atom in basis.atoms if atom.kind == "soft"}
+        self._spare = {atom for atom in basis.atoms if atom.kind == "line" and atom.variable in softened}
+
+    def called_for(self, pull: Floats, spread: Floats, parents: Sequence[Part], tried: Collection[Part]) -> list[Part]:
+        """Give the products that stand out, the strongest for their size first."""
+        basis = self._basis
+        steps = list(dict.fromkeys(atom for part in parents for atom in part if atom.kind == "step"))
+        atoms, blocks = self._atoms + steps, [basis.part(parent) for parent in parents]
+        heights, widths = list(map(len, blocks)), [len(basis.part((atom,))) for atom in atoms]
+        left, size = np.concatenate(blocks, dtype=np.float32), np.sqrt(spread.mean()) or 1.0
+        pulls, spreads = left * (pull / size).astype(np.float32), left**2 * (spread / size**2).astype(np.float32)
+        jumps = np.array([basis.part((atom,))[0] for atom in steps], np.float32).reshape(-1, basis.size)
+        scores = np.hstack([pulls @ self._right.T, pulls @ jumps.T]).astype(float)
+        variances = np.hstack([spreads @ self._squares.T, spreads @ (jumps**2).T]) + 1e-20
+        totals = np.add.reduceat(scores**2 / variances, np.cumsum([0, *heights[:-1]]))
+        totals, freedom = np.add.reduceat(totals, np.cumsum([0, *widths[:-1]]), 1), np.outer(heights, widths)
+        z = ((totals / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))  # Wilson & Hilferty
+        bar = np.full((len(parents), 1), np.sqrt(2 * np.log(z.size + 1)) - 0.5)
+        bar[0] = max(np.sqrt(2 * np.log(len(atoms) + 1)) - 1, 1)
+        found = np.argwhere((z > bar) & (freedom <= _MOST_FUNCTIONS // 2))
+        strength = ((totals - 2 * freedom) / freedom**0.25)[tuple(found.T)]
+        chosen: dict[object, Part] = {}  # of the products of the same variables, only the best
+        for i, j in found[np.argsort(-strength)].tolist():
+            part = _ordered((*parents[i], atoms[j]))
+            variables = frozenset(atom.variable for atom in part)
+            if (
+                len(variables) == len(part)
+                and part not in tried
+                and (atoms[j] not in self._spare or parents[i] in self._free)
+            ):
+                chosen.setdefault(variables if len(part) > 1 else part, part)
+            if len(chosen) == _MOST_ADDED:
+                break
+        return list(chosen.values())
+
+
+def _jumps(
+    basis: Basis, orders: Mapping[str, Ints], pull: Floats, spread: Floats, parents: Sequence[Part]
 ) -> list[Part]:
-    """Rank the products of a parent and an atom that a score test finds in the residuals."""
-    atoms = basis.atoms
-    left, heights = basis.design(parents)
-    right, widths = basis.design([(i,) for i in range(len(atoms))])
-    with np.errstate(all="ignore"):
-        squares = np.nan_to_num(((left * pull) @ right.T) ** 2 / ((left**2 * spread) @ (right**2).T), posinf=0)
-    totals = np.add.reduceat(np.add.reduceat(squares, np.cumsum([0, *heights[:-1]])), np.cumsum([0, *widths[:-1]]), 1)
-    freedom = np.outer(heights, widths)
-    z = ((totals / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))  # Wilson & Hilferty
-    bar = np.full(len(parents), np.sqrt(2 * np.log(z.size + 1)) - 0.5)
-    bar[0] = max(np.sqrt(2 * np.log(len(atoms) + 1)) - 1, 1)
-    chosen: dict[Part, None] = {}
-    for flat in np.argsort(-(z - bar[:, None]), axis=None):
-        parent, atom = divmod(int(flat), len(atoms))
-        if z[parent, atom] < bar[parent] or len(chosen) == _MOST_ADDED:
-            break
-        part = tuple(sorted((*parents[parent], atom)))
-        distinct = len({atoms[i].variable for i in part}) == len(part)
-        if distinct and part not in tried and freedom[parent, atom] <= _MOST_FUNCTIONS // 2:
-            chosen[part] = None
-    return list(chosen)
+    """Find thresholds at which the residuals jump, overall or within a parent, by the best split of each covariate."""
+    left = basis.design(parents)[0]
+    sums, sizes = left * pull, left**2 * spread
+    found = []
+    for variable, order in orders.items():
+        x, own, below = basis.cells[variable][order], sizes[:, order], sums[:, order].cumsum(1)
+        mass = own.cumsum(1)
+        total = mass[:, -1:] + 1e-300
+        centred = (x - own[0] @ x / total[0]) / (np.ptp(x) or 1)
+        # The variance of a step, less what a straight line has taken up already.
+        variance = mass * (1 - mass / total) + 0.002 * total
+        variance[0] -= (own[0] * centred).cumsum() ** 2 / (own[0] @ centred**2 + 1e-300) * 0.9
+        gain = (below - mass / total * below[:, -1:]) ** 2 / variance
+        gain[:, :-1] *= x[1:] > x[:-1]
+        for parent, row, at in zip(parents, gain, gain[:, :-1].argmax(1), strict=True):
+            if row[at] > _JUMP + 2 * np.log(len(orders) * len(parents)):
+                found.append((row[at], parent, step(variable, (x[at] + x[at + 1]) / 2)))
+    found.sort(key=lambda own: -own[0])
+    return [part for _, parent, jump in found[:4] for part in dict.fromkeys([(jump,), _ordered((*parent, jump))])]
 
 
 def fit_best_ridge(
@@ -146,28 +231,38 @@ def fit_best_ridge(
 def _search(
     basis: Basis, y: Floats, mass: Floats, weights: Floats, focus: Collection[str], binary: bool
 ) -> tuple[Ridge, Ridge]:
-    atoms = basis.atoms
-    plain: dict[str, int] = {}
-    factor: dict[str, int] = {}  # the form in which a covariate enters products
-    for i, atom in enumerate(atoms):
+    plain: dict[str, Atom] = {}
+    factor: dict[str, Atom] = {}  # the form in which a covariate enters products
+    for atom in basis.atoms:
         if atom.variable not in plain or (atom.variable in focus and atom.kind == "levels"):
-            plain[atom.variable] = factor[atom.variable] = i
-        elif atom.kind == "soft" and atoms[plain[atom.variable]].kind == "line":
-            factor[atom.variable] = i
-    free: list[Part] = [(), *((i,) for v, i in plain.items() if v in focus)]
-    parts = free + [(i,) for v, i in plain.items() if v not in focus]
+            plain[atom.variable] = factor[atom.variable] = atom
+        elif atom.kind == "soft" and plain[atom.variable].kind == "line":
+            factor[atom.variable] = atom
+    free: list[Part] = [(), *((atom,) for v, atom in plain.items() if v in focus)]
+    parts = free + [(atom,) for v, atom in plain.items() if v not in focus]
     rate = np.clip(np.average(y, weights=mass), 1e-6, 1 - 1e-6)
     start = Ridge([()], np.array([np.log(rate / (1 - rate)) if binary else 0.0]), np.array([_FREE]), binary)
     lines, residuals = fit, _ = _tune(basis, y, mass, parts, len(free), start)
-    tried = set(parts)
-    for _ in range(_ROUNDS if atoms else 0):
+    if not plain:
+        return lines, fit
+    tried, screen = set(parts), _Screen(basis, free)
+    factors = [(atom,) for atom in factor.values() if len(basis.part((atom,))) <= 20]
+    orders = {atom.variable: np.argsort(basis.cells[atom.variable]) for atom in basis.atoms if atom.kind == "slow"}
+    for turn in range(_ROUNDS):
         narrow = [part for part in fit.parts if 0 < len(part) < 3 and len(basis.part(part)) <= 5]
-        factors = [(i,) for i in factor.values() if len(basis.part((i,))) <= 20]
         parents = list(
-            dict.fromkeys([(), *factors, *(part for part in narrow if atoms[part[0]].kind != "line" or len(part) > 1)])
+            dict.fromkeys([(), *factors, *(part for part in narrow if part[0].kind != "line" or len(part) > 1)])
         )
-        variance = residuals**2 + np.average(residuals**2, weights=mass)
-        added = _called_for(basis, mass * residuals, mass * weights * variance / 2, parents, tried)
+        pull, spread = mass * residuals, mass * weights * (residuals**2 + np.average(residuals**2, weights=mass)) / 2
+        sharp = [
+            part
+            for part in free + narrow
+            if len(basis.part(part)) == 1 and all(a.kind == "step" or (a,) in free for a in part)
+        ]
+        added = screen.called_for(pull, spread, parents, tried)
+        added = _jumps(basis, orders, pull, spread, [*dict.fromkeys(sharp)][:8]) + added
+        if turn == 0 and any(part[0].kind == "step" for part in added):  # products of these may be the better ones
+            added = [part for part in added if len(part) == 1]
         if not added or len(fit.coefficients) > min(_MOST_FUNCTIONS, mass.sum() / 4):
             break
         tried.update(added)

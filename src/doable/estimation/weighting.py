@@ -1,0 +1,97 @@
+"""Weights that make some rows stand for others."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from doable.core.arrays import Floats, Mask
+from doable.data.column import Column
+from doable.data.dataset import Dataset
+from doable.stats.crossfit import CrossFit
+
+_BANDWIDTH = 1.3  # times the standard deviation, times n ** -0.2
+
+
+def relative_chance(learner: CrossFit, arm: Mask, group: Mask, covariates: Sequence[str]) -> Floats:
+    """Give P(arm | covariates) / P(group | covariates) for each row."""
+    either = arm | group
+    top, bottom = (learner.regress(rows, covariates, either)({}) for rows in (arm, group))
+    return np.asarray(top / np.maximum(bottom, 1e-12))
+
+
+def inverse(chance: Floats, arm: Mask, mass: Floats, total: Floats | float) -> Floats:
+    """Turn chances into weights. On the word of an estimated chance, no row counts for over a set share of all.
+
+    The cap on a weight, as a multiple of the mean one, grows with the root of the arm's size (Ionides 2008).
+    """
+    size = mass @ arm
+    return np.asarray(1 / np.maximum(chance, size / total / (2 * np.sqrt(size) + 2)))
+
+
+def bandwidth(data: Dataset, variable: str) -> float:
+    """Give the width over which a continuous variable counts as near a value."""
+    cells = data[variable].cells
+    spread = min(cells.std(), float(np.subtract(*np.quantile(cells, [0.75, 0.25]))) / 1.349 or np.inf)
+    return float(_BANDWIDTH * spread * data.evidence.sum() ** -0.2)
+
+
+def kernel(distance: Floats) -> Floats:
+    """Give the standard normal density."""
+    return np.asarray(np.exp(-0.5 * distance**2) / np.sqrt(2 * np.pi))
+
+
+def conditional_density(learner: CrossFit, variable: str, covariates: Sequence[str], rows: Mask) -> Floats:
+    """Give the density of each row's own value given its covariates: a learned centre and spread, and any shape."""
+    data = learner.data
+    residuals = data[variable].cells - learner.regress(data[variable].cells, covariates, rows)({})
+    usual = np.average(abs(residuals), weights=data.mass * rows) or 1.0
+    spread = np.clip(learner.regress(abs(residuals), covariates, rows)({}), usual / 3, None)
+    z = residuals / spread
+    width = 1.5 * (data.evidence @ rows) ** -0.2
+    edges = np.arange(-12, 12, width / 4)
+    heights = np.histogram(z.clip(edges[0], edges[-1]), edges, weights=data.mass * rows, density=True)[0]
+    smooth = np.convolve(heights, kernel(np.arange(-16, 17) / 4) / 4, "same")
+    return np.asarray(np.maximum(np.interp(z, edges[1:] - width / 8, smooth), 1e-3) / spread)
+
+
+def near(
+    learner: CrossFit, values: Mapping[str, float], covariates: Sequence[str], rows: Mask
+) -> tuple[Floats, Floats]:
+    """Weigh `rows` as if some continuous variables were set to `values` (after Kennedy et al. 2017).
+
+    Give weights that undo their dependence on the covariates, and each row's distances in bandwidths.
+    """
+    data, known = learner.data, list(covariates)
+    distances = np.array([(data[v].cells - value) / bandwidth(data, v) for v, value in values.items()])
+    weights = rows * kernel(distances).prod(0)
+    for v in values:
+        ratio = conditional_density(learner, v, (), rows) / conditional_density(learner, v, known, rows)
+        weights = weights * np.minimum(ratio, np.sqrt(data.mass @ weights) + 1)
+        known.append(v)
+    return weights, distances
+
+
+def locally_linear(weights: Floats, distances: Floats, mass: Floats) -> Floats:
+    """Tilt weights so that their mean distance is zero, which removes the leading bias of smoothing."""
+    design = np.vstack([np.ones(len(mass)), distances])
+    tilt = np.linalg.lstsq(
+        (design * (weights * mass)) @ design.T, np.eye(len(design))[0] * (mass @ weights), rcond=None
+    )[0]
+    return np.asarray(weights * (tilt @ design))
+
+
+def density_ratio(
+    learner: CrossFit, wanted: Mapping[str, Column], mass: Floats, had: Mapping[str, Column], rows: Mask
+) -> Floats:
+    """Give, at the cells `had`, the density of the `wanted` cells under `mass` over that of `had` in `rows`.
+
+    A classifier learns to tell the two apart, and its odds are the ratio, up to a constant.
+    """
+    data, n = learner.data, len(learner.data)
+    columns = {key: Column(key, np.concatenate([wanted[key].cells, own.cells]), own.labels) for key, own in had.items()}
+    first = mass / data.mass
+    first *= (data.mass @ first) / (data.mass @ first**2)  # it counts for as many units as it is worth
+    weights = np.concatenate([first * data.weights, rows * data.weights])
+    both = CrossFit(Dataset(columns, np.tile(data.counts, 2), weights), np.tile(learner.fold_of, 2), learner.learner)
+    chance = both.regress(np.arange(2 * n) < n, list(columns), weights > 0)({})[n:]
+    return np.asarray(chance / np.maximum(1 - chance, 1e-9))
