@@ -14,6 +14,7 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default, all")
 parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder that holds networks/")
 parser.add_argument("--seed", type=int, default=0, help="draws other queries, graphs and tables")
+parser.add_argument("--runs", type=int, default=20, help="data sets for each comparison of accuracy")
 options = parser.parse_args()
 if unknown := set(options.suites) - set(SUITES):
     parser.error(f"there is no suite {min(unknown)}")

@@ -80,7 +80,64 @@ TUNING = {
         Y := 2*sin(X) + 0.5*X*Z0 + Z0 + Z1**2 + Z2 + Normal(0, 1)""",
     ),
 }
-FRESH = {}
+FRESH = {
+    "rare outcome": Design(
+        ATE,
+        normals(4)
+        + """X := Bernoulli(logistic(0.6*Z0 - 0.4*abs(Z1) + 0.3*Z2*Z3))
+        Y := Bernoulli(logistic(-4 + 0.7*X + 0.6*Z0 + 0.5*abs(Z1) - 0.4*Z2 + 0.2*Z3))""",
+        peer=True,
+    ),
+    "heavy tails": Design(
+        ATE,
+        """A := exp(Normal(0, 1.2)); B := StudentT(3); C := Exponential(1)
+        X := Bernoulli(logistic(0.6*log(A) + tanh(B) - 0.5*min(C, 3) + 0.3))
+        Y := X*(1 + 0.3*C) + 2*log(A) + 0.5*B + sqrt(C) + StudentT(3)""",
+        peer=True,
+    ),
+    "coded categories": Design(
+        ATE,
+        """K := Categorical(0.2, 0.15, 0.15, 0.1, 0.1, 0.1, 0.1, 0.1); S := Bernoulli(0.5); A := floor(Uniform(20, 70))
+        X := Bernoulli(logistic(choose(K, 0.5, -0.7, 0.8, 0, -0.5, 0.9, -0.9, 0.2) + S*(A - 45)/20))
+        Y := X*(2 - S) + choose(K, 1, -2, 3, 0, -1, 2, -3, 1) + S*(A - 45)/8 + 2*(A >= 65) + Normal(0, 1)""",
+        peer=True,
+    ),
+    "Friedman": Design(
+        ATE,
+        "".join(f"Z{i} := Uniform(0, 1); " for i in range(8))
+        + """X := Bernoulli(0.15 + 0.7*sin(3.14159*Z0*Z1)*(0.5 + 0.5*Z3))
+        Y := X*(Z0 + Z1) + 5*sin(3.14159*Z0*Z1) + 10*(Z2 - 0.5)**2 + 5*Z3 + 2.5*Z4 + Normal(0, 1)""",
+        peer=True,
+    ),
+    "the treated": Design(
+        "ATT(X -> Y)",
+        normals(3)
+        + """X := Bernoulli(logistic(-1.3 + 0.8*Z0 + 0.5*cos(2*Z1)))
+        Y := X*exp(0.4*Z0) + max(Z0, Z2) + cos(2*Z1) + Normal(0, 1 + 0.5*X)""",
+    ),
+    "mediation": Design(
+        "NIE(X -> Y via M)",
+        normals(2)
+        + """X := Bernoulli(logistic(0.5*Z0 - 0.5*Z1))
+        M := X*(0.7 + 0.2*Z1) + tanh(Z0) + 0.4*Z1 + Normal(0, 1)
+        Y := 0.5*X + M + 0.25*M**2 + 0.5*X*M + Z0*Z1 + Normal(0, 1)""",
+    ),
+    "instrument": Design(
+        "LATE(X -> Y by I)",
+        normals(2)
+        + """latent U := Normal(0, 1); I := Bernoulli(logistic(0.5*Z0 + 0.3*Z1**2 - 0.3))
+        X := 1.6*I + U + 0.4*Z0 > 0.8
+        Y := X*(1 + 0.5*U) + U + Z0 + Z1**2 + Normal(0, 1)""",
+    ),
+    "weak instrument": Design(
+        ATE,
+        """latent U := Normal(0, 1); C := Normal(0, 1); I := 0.5*C + Normal(0, 1)
+        X := 0.06*I + C + U + Normal(0, 0.5)
+        Y := 1.5*X - C + 2*U + Normal(0, 1 + 0.3*abs(I))""",
+        assume=("linear",),
+        truth=1.5,
+    ),
+}
 
 
 @cache

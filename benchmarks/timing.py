@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 
 
-def timed(work, budget=0.4, most=7):
+def timed(work, budget=0.4, most=7, once=False):
     """Give the result of `work()`, and its best time in seconds. A first call warms it up, unless it is slow."""
     gc.collect()
     gc.freeze()  # or each library would pay for scanning the objects of all the others
@@ -16,7 +16,7 @@ def timed(work, budget=0.4, most=7):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
-        if times[0] > 10:
+        if once or times[0] > 10:
             break
     return result, min(times)
 

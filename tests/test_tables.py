@@ -33,6 +33,7 @@ def effect(tmp_path, text):
         CLEAN.replace(",", " , "),
         "Trial of a pill, by sex\n\n" + CLEAN.replace("b\n", "b\n\n,,,\n  \n"),
         CLEAN.replace("male,no", "MALE,No", 1).replace("Sex,Pill", "SEX,pill"),
+        CLEAN.replace("female,yes", "\uff46emale.,yes"),
         CLEAN.replace(",,", ",NA,"),
         CLEAN.replace(",,", ",.,"),
         CLEAN.replace("yes", "TRUE").replace(",no", ",FALSE"),
@@ -54,6 +55,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (CLEAN.replace(",a", ',"a'), "quotation mark"),
         ('Sex,Pill,Gain\nm,yes,"1,250"\nm,no,900\n', "decimals or thousands"),
         ("Sex,Pill,Gain\n", "no rows"),
+        (CLEAN + "Total,,8.5,\n", "line 7: this looks like a row of totals"),
     ],
 )
 def test_ambiguous_files_get_a_reason(text, message, tmp_path):
@@ -80,3 +82,22 @@ def test_odd_labels_stay_labels(tmp_path):
     (tmp_path / "t.csv").write_text("G\nNA\nNone\n<5\n0\nTRUE\nAa\naa\naa\n")
     value = doable.ask("P(G)", doable.parse("G"), tmp_path / "t.csv").value
     assert value.to_dict() == approx(dict.fromkeys(["NA", "None", "<5", "0", "TRUE", "Aa"], 1 / 8) | {"aa": 1 / 4})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A;B\n1.250;0,5\n900;1\n",
+        "A;B\n1 250;0,500\n900;1\n",
+        'A,B\n"1,250.0",1\n900,1\n',
+        "A\tB\n1250\t1,25\n900.0\t1\n",
+    ],
+)
+def test_thousands_separators(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    assert doable.ask("E[A]", doable.parse("A"), tmp_path / "t.csv").value == 1075
+
+
+def test_identifiers_are_not_taken_for_states():
+    with pytest.raises(DoableError, match="other text in most rows"):
+        doable.ask("P(A)", doable.parse("A"), pd.DataFrame({"A": [f"${i}" for i in range(100)]}))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 
 import pandas as pd
@@ -13,12 +14,17 @@ from doable.core.names import NUMBER
 MOST_BYTES = 2**31
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
+# A cell such as 1,5. Between semicolons 1,250 counts too; elsewhere it might be over a thousand.
+_DECIMAL_COMMA = [
+    re.compile(rf'(?<![^\s;|"-])[0-9]+,{digits}(?![^\s;|"])') for digits in ("(?:[0-9]{1,2}|[0-9]{4,})", "[0-9]+")
+]
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|mean|average):?\s*", re.I)
 
 
-def read_delimited(path: FilePath, expected: Collection[str], verbatim: bool) -> pd.DataFrame:
+def read_delimited(path: FilePath, expected: Collection[str], verbatim: bool) -> tuple[pd.DataFrame, bool]:
     """Read a table whose header is the line that holds the most `expected` names.
 
-    The index holds each row's line number, for messages.
+    The index holds each row's line number, for messages. Also tell whether the file has decimal commas.
     """
     text = read_text(path, MOST_BYTES)
     *lines, _ = (text[: 2**22] + "\n").split("\n", _MOST_TITLE_LINES)
@@ -39,12 +45,13 @@ def read_delimited(path: FilePath, expected: Collection[str], verbatim: bool) ->
         body = text[sum(len(title) + 1 for title in lines[: line + 1]) :]
         if not body or body.isspace():
             raise DoableError(f"{place(path)} has no rows of data under a header")
+        comma = separator != "," and bool(_DECIMAL_COMMA[separator == ";"].search(body, 0, 2**22))
         try:
             frame = pd.read_csv(
                 io.BytesIO(body.encode()),
                 sep=separator,
                 names=range(len(header) + 1),  # one spare, to notice rows that are too long
-                dtype=str if verbatim else None,
+                dtype=str if verbatim or comma else None,
                 na_values=[""],
                 keep_default_na=False,
                 skipinitialspace=True,
@@ -63,7 +70,12 @@ def read_delimited(path: FilePath, expected: Collection[str], verbatim: bool) ->
     frame = frame.iloc[:, :-1]
     frame.columns = pd.Index(header)
     frame.index = pd.RangeIndex(line + 2, line + 2 + len(frame))
-    return frame if verbatim else frame.dropna(how="all")
+    frame = frame if verbatim else frame.dropna(how="all")
+    for column in range(min(len(header), 2) * (len(frame) > 2)):
+        labels = frame.iloc[:, column]
+        if _TOTAL.fullmatch(str(labels.iloc[-1])) and (labels == labels.iloc[-1]).sum() == 1:
+            raise DoableError(f"{place(path)}, line {frame.index[-1]}: this looks like a row of totals; remove it")
+    return frame, comma
 
 
 def _check_lengths(body: str, separator: str, header: list[str], lines_before: int, source: str) -> None:

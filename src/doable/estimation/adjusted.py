@@ -132,11 +132,16 @@ class Adjuster:
         means = predicted @ (data.mass * group) / total
         scores = (weight * (outcome.cells - predicted) + group * (predicted - means[:, None])) / total
         effective = total**2 / (data.counts @ (data.weights * weight) ** 2)
+        expected = float(data.mass @ (group * data.weights * weights)) / total**2
 
         def influence(pull: Floats) -> Influence:
             pull = pull @ outcome.readout
             unseen = ((pull - pull @ means) ** 2).mean() / effective**2 if outcome.categorical else 0.0
-            return Influence(pull @ scores, PRIOR_UNITS * float(unseen))
+            # Where the arm is rare, a sample usually lacks the heaviest weights, and their share of the error.
+            residual = np.average((pull @ (outcome.cells - predicted)) ** 2, weights=data.mass * weight)
+            return Influence(
+                pull @ scores, PRIOR_UNITS * float(unseen) + float(residual) * max(expected - 1 / effective, 0)
+            )
 
         value, share = outcome.readout @ means, total / whole
         low, high = (share * value + (1 - share) * end if lacking.any() else value for end in (floor, ceiling))

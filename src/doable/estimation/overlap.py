@@ -124,7 +124,8 @@ def _empty_stretches(name: str, x: Floats, counts: Floats, own: Floats) -> Itera
             break
         # A cliff has many units of the arm right beside it; a tail that merely thins out has few.
         marks = below[starts[i]] + size * np.array([-1, 0, 1, 2])
-        beside = np.diff(np.interp(marks, below, own_below))[[0, 2]].max().clip(None, size)
+        beside = np.diff(np.interp(marks, below, own_below))[[0, 2]]
+        beside = min(beside.max() if i in (0, len(sizes) - 1) else beside.min(), size)
         real = (beside >= 2 * _NO_ACCIDENT and share >= 0.01) or (share >= _LARGE_SHARE and expected >= _NO_ACCIDENT)
         if real or (share >= 0.02 and i in (0, len(sizes) - 1)):
             limits = [

@@ -28,7 +28,16 @@ from doable.estimation.findings import Findings
 from doable.estimation.frequencies import rows_with
 from doable.estimation.nesting import Combined, Mean, Nester, Node, Slot, times
 from doable.estimation.overlap import Overlap, review_support
-from doable.estimation.weighting import bandwidth, density_ratio, inverse, kernel, locally_linear, near, relative_chance
+from doable.estimation.weighting import (
+    around,
+    bandwidth,
+    density_ratio,
+    inverse,
+    kernel,
+    locally_quadratic,
+    near,
+    relative_chance,
+)
 from doable.stats.crossfit import CrossFit
 from doable.stats.influence import Estimate, Influence
 
@@ -170,10 +179,7 @@ class Sequential:
         while name in taken:
             name += "\0"
         if name not in data.columns:
-            order = np.arange(len(data))
-            for rows in self._learner.folds:
-                order[rows] = self._rng.permutation(rows)
-            data.columns[name] = data[variable].take(order)
+            data.columns[name] = data[variable].take(self._rng.permutation(len(data)))
             data.columns[name].name = name
         return name
 
@@ -208,7 +214,8 @@ class Sequential:
 
         def predict(there: Places) -> Floats:
             if (key := tuple(there[slot] for slot in arguments)) not in results:
-                results[key] = fit({places[slot]: data[there[slot]].cells for slot in arguments})
+                cells = {places[slot]: data[there[slot]].cells for slot in arguments}
+                results[key] = np.sum([share * fit(cells | shifted) for share, shifted in around(data, exact)], 0)
             return results[key]
 
         self._learned[node] = _Learned(places, predict, y - fit({v: data[v].cells for v in fixed}))
@@ -263,7 +270,7 @@ class Sequential:
             closeness, distances = near(learner, exact, columns, rows)
             weight = weight * closeness
             self._review_nearness(exact, weight, distances)
-            weight = locally_linear(weight, distances, data.mass)
+            weight = locally_quadratic(weight, distances, data.mass)
         return sign * weight * (size.sum() / (data.mass @ (rows * weight))), rows, None if exact else node.arguments
 
     def _mean_sign(self, query: Query, size: Floats, wanted: Mapping[str, Column], had: Mapping[str, Column]) -> Floats:

@@ -9,7 +9,7 @@ from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.stats.crossfit import CrossFit
 
-_BANDWIDTH = 1.3  # times the standard deviation, times n ** -0.2
+_BANDWIDTH = 1.5  # times the standard deviation, times n ** -0.2
 
 
 def relative_chance(learner: CrossFit, arm: Mask, group: Mask, covariates: Sequence[str]) -> Floats:
@@ -71,13 +71,27 @@ def near(
     return weights, distances
 
 
-def locally_linear(weights: Floats, distances: Floats, mass: Floats) -> Floats:
-    """Tilt weights so that their mean distance is zero, which removes the leading bias of smoothing."""
-    design = np.vstack([np.ones(len(mass)), distances])
+def locally_quadratic(weights: Floats, distances: Floats, mass: Floats) -> Floats:
+    """Tilt weights so that the distances and their squares average zero, which removes most bias of smoothing."""
+    design = np.vstack([np.ones(len(mass)), distances, distances**2])
     tilt = np.linalg.lstsq(
         (design * (weights * mass)) @ design.T, np.eye(len(design))[0] * (mass @ weights), rcond=None
     )[0]
     return np.asarray(weights * (tilt @ design))
+
+
+def around(data: Dataset, values: Mapping[str, float]) -> list[tuple[float, dict[str, float]]]:
+    """Give points near some values, with weights that smooth a regression just as its residuals are smoothed.
+
+    A chance wiggle of the regression then cancels, where it would otherwise add an error that no interval sees.
+    """
+    if not values:
+        return [(1.0, {})]
+    steps, widths = np.linspace(-2.8, 2.8, 9), {v: bandwidth(data, v) for v in values}
+    shares = locally_quadratic(kernel(steps), steps[None], np.ones(len(steps))) / kernel(steps).sum()
+    return [
+        (share, {v: x + step * widths[v] for v, x in values.items()}) for share, step in zip(shares, steps, strict=True)
+    ]
 
 
 def density_ratio(

@@ -2,7 +2,7 @@
 
 from doable.core.errors import DoableError
 from doable.core.names import counted, listing, names, quote
-from doable.data.dataset import Sheet
+from doable.data.sheet import Sheet
 from doable.fitting.mechanisms import fit_curves, fit_linear
 from doable.fitting.tables import fit_tables
 from doable.graph.separation import HasGraph, graph_of

@@ -12,7 +12,7 @@ from doable.core.arrays import Floats
 from doable.core.errors import DoableError
 from doable.core.names import names, quote
 from doable.core.shrinking import shrink
-from doable.data.dataset import Sheet
+from doable.data.sheet import Sheet
 from doable.graph.adjustment import Verdict
 from doable.graph.graph import Graph, Names
 from doable.graph.separation import HasGraph, disjoint, graph_of

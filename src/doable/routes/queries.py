@@ -91,7 +91,7 @@ def _normal(model: Model, target: str, given: States, do: States) -> NormalDist 
 def _posteriors(network: BayesianNetwork, target: str, given: object, do: States) -> "pd.DataFrame":
     import pandas as pd
 
-    from doable.data.dataset import Sheet
+    from doable.data.sheet import Sheet
 
     states = network.labels(target)
     sheet = Sheet(given, network.graph.nodes, verbatim=True)

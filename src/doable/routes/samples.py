@@ -11,7 +11,8 @@ from doable.core.errors import DoableError
 from doable.core.names import base, names, quote
 from doable.core.states import Domain
 from doable.data.column import Column
-from doable.data.dataset import Dataset, Sheet, aligned
+from doable.data.dataset import Dataset, aligned
+from doable.data.sheet import Sheet
 from doable.estimation.estimator import needs
 from doable.estimation.nesting import NoEstimator
 from doable.estimation.plugin import Key

@@ -164,7 +164,7 @@ def counterfactuals(model: "Model | FilePath", rows: object, do: Changes, seed: 
     """
     import pandas as pd
 
-    from doable.data.dataset import Sheet
+    from doable.data.sheet import Sheet
 
     check_options(0.95, seed)
     model, do = read_model(model), read_changes(do)

@@ -12,7 +12,8 @@ from doable.stats.features import Atom, Basis, atoms_of
 from doable.stats.learners import Boosted, Borrowed, Model, needs_trees
 from doable.stats.ridge import fit_best_ridge
 
-_FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 2, 50_000
+_FOLDS, _FOLDS_WHEN_LARGE = 5, 2
+_SMALL, _LARGE = 1500, 50_000  # units
 
 Setting = Mapping[str, float | Floats]
 
@@ -46,12 +47,13 @@ def _deal(data: Dataset, strata: Ints, rng: np.random.Generator) -> tuple[Ints, 
 class CrossFit:
     """Learns conditional means on a data set that is dealt into folds. Each is fitted only once.
 
+    `folds` gives each row's fold; with several lines, predictions are averaged over those splits.
     `learner` replaces the default stack: a scikit-learn estimator, or a regressor and a classifier.
     """
 
     def __init__(self, data: Dataset, folds: Ints, learner: object = None) -> None:
         self.data, self.fold_of, self.learner = data, folds, learner
-        self.folds = [rows for fold in range(folds.max() + 1) if len(rows := np.flatnonzero(folds == fold))]
+        self.folds = [np.flatnonzero(own == fold) for own in np.atleast_2d(folds) for fold in np.unique(own)]
         self._atoms: dict[str, list[Atom]] = {}
         self._fits: dict[object, Regression] = {}
 
@@ -103,7 +105,7 @@ class Regression:
         self._centre = 0.0 if binary else float(np.average(y[rows], weights=data.mass[rows]))
         self._scale = 1.0 if binary else float(np.abs(y[rows] - self._centre).mean())
         target, mass = (y - self._centre) / self._scale, data.evidence * data.weights
-        trains = [np.flatnonzero(rows & (source.fold_of != source.fold_of[fold[0]])) for fold in source.folds]
+        trains = [np.flatnonzero(rows & (np.bincount(fold, minlength=len(y)) == 0)) for fold in source.folds]
         trains = [train if len(train) else np.flatnonzero(rows) for train in trains]
         basis = partial(source.basis, on)
         self._fits: list[Sequence[Model]]
@@ -136,14 +138,21 @@ class Regression:
         return np.asarray(self._centre + self._scale * (self._blend @ self._candidates(setting)))
 
     def _candidates(self, setting: Setting) -> Floats:
-        predictions = np.empty((len(self._fits[0]), len(self._source.data)))
+        predictions = np.zeros((len(self._fits[0]), len(self._source.data)))
         for rows, fits in zip(self._source.folds, self._fits, strict=True):
             basis = self._source.basis(self._on, rows, setting)
-            predictions[:, rows] = [fit.predict(basis) for fit in fits]
-        return predictions
+            predictions[:, rows] += [fit.predict(basis) for fit in fits]
+        return predictions / len(np.atleast_2d(self._source.fold_of))
 
 
 def dealt(data: Dataset, strata: Ints, seed: int, learner: object = None) -> CrossFit:
     """Deal a data set into folds, ready for learning."""
-    rows, counts, folds = _deal(data, strata, np.random.default_rng(seed))
-    return CrossFit(replace(data.take(rows), counts=counts), folds, learner)
+    rng = np.random.default_rng(seed)
+    rows, counts, folds = _deal(data, strata, rng)
+    data, strata, splits = replace(data.take(rows), counts=counts), strata[rows], [folds]
+    while (
+        len(splits) < min(_SMALL / counts.sum(), 4) and (counts == 1).all()
+    ):  # one split would leave too much to chance
+        rows, _, folds = _deal(data, strata, rng)
+        splits.append(folds[np.argsort(rows)])
+    return CrossFit(data, np.array(splits), learner)

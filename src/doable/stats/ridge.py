@@ -65,17 +65,16 @@ def _normal_equations(design: Floats, y: Floats, mass: Floats, beta: Floats, bin
     return scaled @ scaled.T, scaled @ (y * root)
 
 
+def _is_line(part: Part) -> bool:
+    return len(part) == 1 and part[0].kind in ("line", "levels")
+
+
 def _worth_keeping(
     precision: Floats, beta: Floats, penalties: Floats, owner: Ints, noise: float, parts: Sequence[Part], free: int
 ) -> Mask:
     """Drop parts, the weakest first, until each adds enough to the marginal likelihood to repay the search for it."""
     bars = np.array(
-        [
-            0.0
-            if len(part) == 1 and part[0].kind in ("line", "levels")
-            else 2.0 * len(part) + 3 * any(a.kind == "step" for a in part)
-            for part in parts
-        ]
+        [-np.inf if _is_line(part) else 2.0 * len(part) + 6 * any(a.kind == "step" for a in part) for part in parts]
     )
     bars[:free] = -np.inf
     covariance, beta, useful = np.linalg.inv(precision), beta.copy(), np.ones(len(parts), bool)
@@ -108,6 +107,7 @@ def _tune(basis: Basis, y: Floats, mass: Floats, parts: list[Part], free: int, s
         np.append(start.penalties, np.full(extra, 4.0)),
     )
     shrunk, units, binary = owner >= free, mass.sum(), start.binary
+    lines = np.array(list(map(_is_line, parts)))[owner]
     penalties[~shrunk] = _FREE if binary else 1e-8
     for _ in range(4 if binary else 1):
         gram, moment = _normal_equations(design, y, mass, beta, binary)
@@ -121,6 +121,7 @@ def _tune(basis: Basis, y: Floats, mass: Floats, parts: list[Part], free: int, s
                 noise = max(float(squares) / max(units - determined.sum(), 1), 1e-10)
             size = np.bincount(owner, fitted**2) + 1e-30
             best = (noise * np.bincount(owner, determined) / size)[owner]
+            best[lines] = np.minimum(best, gram.diagonal())[lines]  # a weak confounder is halved, but never dropped
             penalties[shrunk] = np.clip(best, 0.05 if binary else 1e-7, _DROPPED * units)[shrunk]
         fitted = np.linalg.solve(gram + np.diag(penalties), moment)
         change = np.sqrt(np.average(((fitted - beta) @ design) ** 2, weights=mass)) if binary else 0.0

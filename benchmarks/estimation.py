@@ -1,0 +1,78 @@
+"""Adjustment, against DoubleML with the better of forests and boosting."""
+
+import numpy as np
+import pandas as pd
+from doubleml import DoubleMLData, DoubleMLIRM
+from sklearn import ensemble
+
+import doable
+from benchmarks.designs import ATE, FRESH, TUNING, model_of
+from benchmarks.timing import Ratios, agree, timed
+
+LEARNERS = {
+    "forests": (
+        ensemble.RandomForestRegressor,
+        ensemble.RandomForestClassifier,
+        {"max_depth": 7, "min_samples_leaf": 5, "max_features": 0.5},
+    ),
+    "boosting": (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier, {}),
+}
+
+
+def doubleml(rows, kind):
+    np.random.seed(0)  # it draws its folds from the global generator
+    regressor, classifier, settings = LEARNERS[kind]
+    outcome = classifier if rows.Y.nunique() == 2 else regressor
+    model = DoubleMLIRM(DoubleMLData(rows, "Y", "X"), outcome(**settings), classifier(**settings)).fit()
+    return model.coef[0], model.se[0]
+
+
+def accuracy(options):
+    print(f"\n### RMSE at 2,000 rows, {options.runs} runs\n")
+    print("| design | doable | forests | boosting | ours over the better | time over the better's |")
+    print("|---|---|---|---|---|---|")
+    ratios = []
+    for name, design in (TUNING | FRESH).items():
+        if design.peer:
+            model, truth = model_of(design)
+            samples = [doable.sample(model, 2000, seed=options.seed + run) for run in range(options.runs)]
+            methods = [lambda rows, graph=model.graph: doable.ask(ATE, graph, rows).value]
+            methods += [lambda rows, kind=kind: doubleml(rows, kind)[0] for kind in LEARNERS]
+            results = [timed(lambda m=method, own=samples: [m(rows) for rows in own], once=True) for method in methods]
+            errors = [np.sqrt(np.mean((np.array(values) - truth) ** 2)) for values, _ in results]
+            best = 1 + int(errors[2] < errors[1])
+            ratios.append(errors[0] / errors[best])
+            figures = " | ".join(f"{error:.3g}" for error in errors)
+            print(f"| {name} | {figures} | {ratios[-1]:.2f} | 1/{results[best][1] / results[0][1]:.1f} |", flush=True)
+    print(f"\nGeometric mean {np.exp(np.log(ratios).mean()):.2f}; worst {max(ratios):.2f}.")
+
+
+def speed(options):
+    table, model = Ratios("ATE on the smooth design", "DoubleML, boosting"), model_of(TUNING["smooth"])[0]
+    for n in (2000, 20_000, 200_000):
+        rows = doable.sample(model, n, seed=options.seed)
+        answer, ours = timed(lambda rows=rows: doable.ask(ATE, model.graph, rows))
+        (value, error), theirs = timed(lambda rows=rows: doubleml(rows, "boosting"))
+        agree(answer.value, value, 5 * error, f"{n} rows")
+        table.add(f"{n:,} rows", ours, theirs)
+    rows = doable.sample(model, 2_000_000)
+    table.add("2,000,000 rows", timed(lambda: doable.ask(ATE, model.graph, rows), once=True)[1], None)
+
+
+def ihdp(folder):
+    errors = []
+    for path in sorted(folder.glob("*.csv")):
+        full = pd.read_csv(path)
+        rows = full.filter(regex=r"^x\d+$").assign(X=full.treatment, Y=full.y_factual)
+        graph = doable.parse(f"X -> Y; {{{' '.join(rows.columns[:-2])}}} -> {{X Y}}")
+        answer = doable.ask(ATE, graph, rows)
+        values = [np.nan if answer.value is None else answer.value, *(doubleml(rows, kind)[0] for kind in LEARNERS)]
+        errors.append(abs(np.array(values) - (full.mu1 - full.mu0).mean()))
+    print("\nIHDP, mean absolute error: doable {:.3f}, forests {:.3f}, boosting {:.3f}.".format(*np.mean(errors, 0)))
+
+
+def run(options):
+    speed(options)
+    if (folder := options.data / "datasets/ihdp").is_dir():
+        ihdp(folder)
+    accuracy(options)
