@@ -133,7 +133,7 @@ FRESH = {
         ATE,
         """latent U := Normal(0, 1); C := Normal(0, 1); I := 0.5*C + Normal(0, 1)
         X := 0.06*I + C + U + Normal(0, 0.5)
-        Y := 1.5*X - C + 2*U + Normal(0, 1 + 0.3*abs(I))""",
+        Y := 1.5*X - C + 2*U + Normal(0, 1 + 0.3*abs(C))""",
         assume=("linear",),
         truth=1.5,
     ),

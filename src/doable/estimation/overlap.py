@@ -25,7 +25,7 @@ class Overlap:
     """How well the units with one `treatment` stand in for all.
 
     `effective` is Kish's effective number of those `units`, once weighted. `propensity` gives the least
-    and greatest chance of the treatment; or its odds, where they stand in for those with another.
+    and greatest chance of the treatment; or its `odds`, where they stand in for those with another.
     `balance` gives each covariate's standardised difference between those units and all, before and
     after weighting.
     """
@@ -35,12 +35,14 @@ class Overlap:
     effective: float
     propensity: tuple[float, float] | None
     balance: dict[str, tuple[float, float]]
+    odds: bool = False
 
     def __str__(self) -> str:
         parts = [f"{self.treatment}: {counted(self.units, 'unit')}, worth {self.effective:,.0f} after weighting"]
         if self.propensity and self.balance:
             worst = max(abs(after) for _, after in self.balance.values())
-            parts += "chance of it {:.2g} to {:.2g}".format(*self.propensity), f"largest imbalance left {worst:.2f}"
+            span = "{} of it {:.2g} to {:.2g}".format("odds" if self.odds else "chance", *self.propensity)
+            parts += span, f"largest imbalance left {worst:.2f}"
         return "; ".join(parts)
 
 
@@ -67,7 +69,8 @@ def describe(
         balance[name] = before, after
     units = float(data.counts[arm].sum())
     effective = float(weighted.sum() ** 2 / (weighted**2 / data.counts).sum())
-    overlap = Overlap(treatment, units, effective, (float(chance[group].min()), float(chance[group].max())), balance)
+    span = float(chance[group].min()), float(chance[group].max())
+    overlap = Overlap(treatment, units, effective, span, balance, odds=bool((arm & ~group).any()))
     rare = min(0.02, own.sum() / everyone.sum() / 10)
     share = everyone[chance < rare].sum() / everyone.sum()
     if share < 0.01 and effective > units / 5:
