@@ -34,7 +34,7 @@ class Column:
     @cached_property
     def levels(self) -> Floats:
         """The distinct cells, in order."""
-        distinct = np.sort(pd.unique(self.cells))
+        distinct = np.unique(self.cells)
         return np.asarray(distinct[~np.isnan(distinct)])
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from doable.core.arrays import Floats, Ints, Mask
 from doable.data.dataset import Dataset
-from doable.stats.features import Atom, Basis, atoms_of
+from doable.stats.features import Atom, Basis, atoms_of, in_blocks
 from doable.stats.learners import Boosted, Borrowed, Model, needs_trees
 from doable.stats.ridge import fit_best_ridge
 
@@ -139,9 +139,10 @@ class Regression:
 
     def _candidates(self, setting: Setting) -> Floats:
         predictions = np.zeros((len(self._fits[0]), len(self._source.data)))
-        for rows, fits in zip(self._source.folds, self._fits, strict=True):
-            basis = self._source.basis(self._on, rows, setting)
-            predictions[:, rows] += [fit.predict(basis) for fit in fits]
+        for fold, fits in zip(self._source.folds, self._fits, strict=True):
+            for rows in in_blocks(fold):
+                basis = self._source.basis(self._on, rows, setting)
+                predictions[:, rows] += [fit.predict(basis) for fit in fits]
         return predictions / len(np.atleast_2d(self._source.fold_of))
 
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doable.core.arrays import Floats
+from doable.core.arrays import Floats, Ints
 from doable.data.column import Column
 
 _SLOW_WAVES, _WAVES = 5, 16
 _MOST_DUMMIES = 200
+_BLOCK = 8192  # rows
 
 
 class Atom(NamedTuple):
@@ -82,6 +83,11 @@ Part = tuple[Atom, ...]  # a product; () is the constant
 def step(variable: str, threshold: float) -> Atom:
     """Make the atom that jumps at a threshold."""
     return Atom(variable, "step", lambda x: (x > threshold)[None] * 2.0, threshold)
+
+
+def in_blocks(rows: Ints) -> list[Ints]:
+    """Split rows into runs whose basis fits the processor's cache."""
+    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]
 
 
 class Basis:

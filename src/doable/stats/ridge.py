@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doable.core.arrays import Floats, Ints, Mask
-from doable.stats.features import Atom, Basis, Part, step
+from doable.stats.features import Atom, Basis, Part, in_blocks, step
 
 _ROUNDS, _MOST_ADDED, _MOST_FUNCTIONS = 6, 12, 400
 _MOST_SEARCH_ROWS = 20_000
@@ -45,12 +45,15 @@ class Ridge:
         """Give the mean, or the probability."""
         return logistic(self.score(basis)) if self.binary else self.score(basis)
 
-    def refitted(self, basis: Basis, y: Floats, mass: Floats) -> "Ridge":
+    def refitted(self, basis: Callable[[Ints], Basis], rows: Ints, y: Floats, mass: Floats) -> "Ridge":
         """Fit the same parts with the same penalties to more rows."""
-        design, beta = basis.design(self.parts)[0], self.coefficients
+        beta = self.coefficients
         for _ in range(2 if self.binary else 1):
-            gram, moment = _normal_equations(design, y, mass, beta, self.binary)
-            beta = np.linalg.solve(gram + np.diag(self.penalties), moment)
+            gram, moment = np.diag(self.penalties), np.zeros(len(beta))
+            for some in in_blocks(rows):
+                own = _normal_equations(basis(some).design(self.parts)[0], y[some], mass[some], beta, self.binary)
+                gram, moment = gram + own[0], moment + own[1]
+            beta = np.linalg.solve(gram, moment)
         return Ridge(self.parts, beta, self.penalties, self.binary)
 
 
@@ -225,8 +228,7 @@ def fit_best_ridge(
     lines, best = _search(basis(some), y[some], mass[some], weights[some], focus, binary)
     if len(some) == len(rows):
         return lines, best
-    whole = basis(rows)
-    return lines.refitted(whole, y[rows], mass[rows]), best.refitted(whole, y[rows], mass[rows])
+    return lines.refitted(basis, rows, y, mass), best.refitted(basis, rows, y, mass)
 
 
 def _search(
