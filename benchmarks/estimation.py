@@ -1,5 +1,7 @@
 """Adjustment, against DoubleML with the better of forests and boosting."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from doubleml import DoubleMLData, DoubleMLIRM
@@ -19,8 +21,8 @@ LEARNERS = {
 }
 
 
-def doubleml(rows, kind):
-    np.random.seed(0)  # it draws its folds from the global generator
+def doubleml(rows, kind, seed=0):
+    np.random.seed(seed)  # it draws its folds from the global generator
     regressor, classifier, settings = LEARNERS[kind]
     outcome = classifier if rows.Y.nunique() == 2 else regressor
     model = DoubleMLIRM(DoubleMLData(rows, "Y", "X"), outcome(**settings), classifier(**settings)).fit()
@@ -61,12 +63,11 @@ def speed(options):
 
 def ihdp(folder):
     errors = []
-    for path in sorted(folder.glob("*.csv")):
+    for path, seed in product(sorted(folder.glob("*.csv")), range(4)):
         full = pd.read_csv(path)
         rows = full.filter(regex=r"^x\d+$").assign(X=full.treatment, Y=full.y_factual)
         graph = doable.parse(f"X -> Y; {{{' '.join(rows.columns[:-2])}}} -> {{X Y}}")
-        answer = doable.ask(ATE, graph, rows)
-        values = [np.nan if answer.value is None else answer.value, *(doubleml(rows, kind)[0] for kind in LEARNERS)]
+        values = [doable.ask(ATE, graph, rows, seed=seed).value, *(doubleml(rows, kind, seed)[0] for kind in LEARNERS)]
         errors.append(abs(np.array(values) - (full.mu1 - full.mu0).mean()))
     print("\nIHDP, mean absolute error: doable {:.3f}, forests {:.3f}, boosting {:.3f}.".format(*np.mean(errors, 0)))
 
@@ -75,4 +76,5 @@ def run(options):
     speed(options)
     if (folder := options.data / "datasets/ihdp").is_dir():
         ihdp(folder)
-    accuracy(options)
+    if options.runs:
+        accuracy(options)
