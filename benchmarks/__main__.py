@@ -8,7 +8,7 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("startup", "networks", "graphs", "structural", "estimation")
+SUITES = ("startup", "networks", "graphs", "structural", "estimation", "checking", "discovery")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default, all")

@@ -114,7 +114,7 @@ def test_conditions_go_through_idc():
 
 
 def test_an_undirected_edge_matters_only_among_the_causes():
-    assert doable.ask("P(Y | do(X))", doable.parse("X -- Y")).status == "undecided"
+    assert doable.ask("P(Y | do(X))", doable.parse("X -- Y")).status == "not_identifiable"
     assert doable.ask("P(Y | do(X))", doable.parse("X -> Y -> {A B}; A -- B")).status == "identified"
 
 

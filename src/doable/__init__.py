@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from doable.algebra.proof import Step as Step
     from doable.answers.answer import Answer as Answer
     from doable.core.errors import DoableError as DoableError
+    from doable.discovery.discover import discover as discover
     from doable.fitting.fit import fit as fit
     from doable.fitting.joint import independent as independent
     from doable.fitting.joint import is_markov as is_markov
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from doable.graph.markov import equivalent_graphs as equivalent_graphs
     from doable.graph.markov import markov_blanket as markov_blanket
     from doable.graph.markov import moral_graph as moral_graph
+    from doable.graph.pag import PAG as PAG
     from doable.graph.paths import open_path as open_path
     from doable.graph.paths import paths as paths
     from doable.graph.separation import separated as separated
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from doable.routes.queries import most_probable as most_probable
     from doable.routes.queries import posterior as posterior
     from doable.routes.studies import Study as Study
+    from doable.routes.testing import check as check
     from doable.routes.worlds import counterfactuals as counterfactuals
     from doable.routes.worlds import intervene as intervene
     from doable.routes.worlds import sample as sample
@@ -70,6 +73,7 @@ _HOMES = {
     "algebra.proof": ("Proof", "Step"),
     "answers.answer": ("Answer",),
     "core.errors": ("DoableError",),
+    "discovery.discover": ("discover",),
     "fitting.fit": ("fit",),
     "fitting.joint": ("independent", "is_markov", "is_minimal", "markovian_parents", "minimal_network"),
     "formats.models": ("load", "parse", "save"),
@@ -77,6 +81,7 @@ _HOMES = {
     "graph.criteria": ("front_door_sets", "instruments", "tian_pearl"),
     "graph.graph": ("Graph",),
     "graph.markov": ("equivalence_class", "equivalent_graphs", "markov_blanket", "moral_graph"),
+    "graph.pag": ("PAG",),
     "graph.paths": ("open_path", "paths"),
     "graph.separation": ("separated",),
     "graph.separators": ("independences", "separators"),
@@ -89,6 +94,7 @@ _HOMES = {
     "routes.proving": ("apply_rule", "find_flaw", "verify"),
     "routes.queries": ("marginals", "most_probable", "posterior"),
     "routes.studies": ("Study",),
+    "routes.testing": ("check",),
     "routes.worlds": ("counterfactuals", "intervene", "sample", "to_network", "to_structural"),
     "structural.fitted": ("FittedModel",),
     "structural.model": ("StructuralModel",),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from doable.algebra.expression import Expression
 from doable.algebra.proof import Proof
+from doable.graph.graph import Edge, Graph
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +24,14 @@ class Grounds(NamedTuple):
 
     formula: Expression
     prove: Callable[[], Proof | None]
+
+
+class Case(NamedTuple):
+    """The diagrams of a class that have these `directions`. `graph` is one of them, and `answer` holds for all."""
+
+    directions: tuple[Edge, ...]
+    graph: Graph
+    answer: "Answer"
 
 
 class Supported(NamedTuple):
@@ -54,6 +63,8 @@ class Answer:
     assumptions: Sequence[str] = field(default_factory=list)
     warnings: Sequence[str] = field(default_factory=list)
     overlap: "Sequence[Overlap]" = field(default_factory=list)
+    deciding: Sequence[Edge] = ()
+    cases: Sequence[Case] = ()
     grounds: Callable[[], Grounds | None] = lambda: None
 
     @cached_property

@@ -30,6 +30,11 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "latex": formula and formula.latex(),
         "proof": answer.proof and proof_to_list(answer.proof),
         "witness": witness and witness.to_dict(),
+        "deciding": list(map(list, answer.deciding)),
+        "cases": [
+            {"directions": list(map(list, own.directions)), "graph": str(own.graph), "answer": to_dict(own.answer)}
+            for own in answer.cases
+        ],
         "assumptions": list(answer.assumptions),
         "warnings": list(answer.warnings),
         "overlap": [

@@ -6,11 +6,11 @@ from math import floor, isfinite, log10
 from textwrap import wrap
 from typing import Any
 
-from doable.answers.answer import Answer
-from doable.core.names import names, quote, quote_state
+from doable.answers.answer import Answer, Case
+from doable.core.names import listing, names, quote, quote_state
 
 _WIDTH, _LABEL = 100, 13
-_MOST_ROWS, _LONGEST_FORMULA = 200, 4000
+_MOST_ROWS, _MOST_CASES, _LONGEST_FORMULA = 200, 12, 4000
 _HEADLINES = {"identified": "identified", "not_identifiable": "not identifiable", "undecided": "undecided"}
 
 
@@ -34,16 +34,32 @@ def describe(answer: Answer) -> str:
             *(" " * _LABEL + line for line in rest),
         )
     if answer.witness:
-        lines += _section("Why", answer.witness.reasons)
-        lines += _section("Advice", map(str, answer.witness.advice))
-    lines += _section("Method", [answer.method] if answer.method else [])
-    lines += _section("Overlap", map(str, answer.overlap))
-    lines += _section("Assumptions", answer.assumptions)
-    lines += _section("Warnings", answer.warnings)
+        lines += section("Why", answer.witness.reasons)
+        lines += section("Advice", map(str, answer.witness.advice))
+    if answer.deciding and answer.cases:
+        edges = listing(f"{quote(a)} -- {quote(b)}" for a, b in answer.deciding)
+        lines += section("Why", [f"The answer depends on the direction of {edges}, which the graph leaves open."])
+        lines += section("Cases", map(_case, answer.cases[:_MOST_CASES]))
+        lines += section("", [f"And {len(answer.cases) - _MOST_CASES} more."] * (len(answer.cases) > _MOST_CASES))
+    lines += section("Method", [answer.method] if answer.method else [])
+    lines += section("Overlap", map(str, answer.overlap))
+    lines += section("Assumptions", answer.assumptions)
+    lines += section("Warnings", answer.warnings)
     return "\n".join(lines).rstrip()
 
 
-def _section(title: str, sentences: Iterable[str]) -> Iterator[str]:
+def headline(answer: Answer) -> str:
+    """Write the result on one line."""
+    return ", ".join(" ".join(line.split()) for line in _result(answer) if line)
+
+
+def _case(case: Case) -> str:
+    own, directions = case.answer, listing(f"{quote(a)} -> {quote(b)}" for a, b in case.directions)
+    return f"If {directions}: {own.formula if own.formula and not own.method else headline(own)}"
+
+
+def section(title: str, sentences: Iterable[str]) -> Iterator[str]:
+    """Wrap sentences beside a heading."""
     for sentence in sentences:
         indents = {"initial_indent": title.ljust(_LABEL), "subsequent_indent": " " * (_LABEL + 2)}
         yield from wrap(sentence, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]

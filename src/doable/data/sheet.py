@@ -40,6 +40,9 @@ class Sheet:
         self._table: Any = data
         self.header = [str(name).strip() for name in header]
         self._expected = set(expected)
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.header):
+            self._positions.setdefault(name, []).append(position)
         self.notes: list[str] = []
         self._columns: dict[str, Column] = {}
         if not verbatim and not len(self):
@@ -50,7 +53,7 @@ class Sheet:
 
     def find(self, name: str) -> int | None:
         """Find the column with this name or, if nothing else claims it, this name in another case."""
-        found = [i for i, own in enumerate(self.header) if own == name]
+        found = self._positions.get(name, [])
         if not found and sum(other.casefold() == name.casefold() for other in self._expected | {name}) == 1:
             found = [i for i, own in enumerate(self.header) if own.casefold() == name.casefold()]
         if len(found) > 1:
@@ -89,6 +92,14 @@ class Sheet:
         if name not in self._columns:
             self._columns[name] = clean(name, self.raw(name), self.row, self.notes, self._comma)
         return self._columns[name]
+
+    def columns(self, wanted: Collection[str]) -> list[Column]:
+        """Give most of the columns, cleaned. pandas hands them over faster in one go."""
+        if isinstance(self._table, pd.DataFrame):
+            for name, (_, raw) in zip(self.header, self._table.items(), strict=True):
+                if name in wanted and len(self._positions[name]) == 1:
+                    self._columns[name] = clean(name, raw, self.row, self.notes, self._comma)
+        return [self.column(name) for name in wanted]
 
     def dataset(
         self,

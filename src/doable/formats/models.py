@@ -9,6 +9,7 @@ from doable.core.errors import DoableError
 from doable.core.files import FilePath, place, read_text, suffix, write_text
 from doable.formats.proofs import read_proof, write_proof
 from doable.graph.graph import Graph
+from doable.graph.pag import PAG
 from doable.language.diagram import parse_diagram
 from doable.language.scanner import STRING
 
@@ -25,7 +26,7 @@ _TEXT, _JSON = (".dag", ".dagitty", ".scm", ".txt", ""), (".json", ".doable")
 _KIND = re.compile(rf"{STRING}|#[^\n]*+|(?P<structural>:=)|(?P<bif>\btype\s++discrete\s*+\[\s*+[0-9])", re.I)
 
 
-def parse(text: str) -> Model:
+def parse(text: str) -> Any:
     """Read a diagram, a structural model, or a network in BIF, from text.
 
     >>> parse("X -> M -> Y; X <-> Y")
@@ -55,7 +56,7 @@ def load(path: FilePath) -> Any:
     )
 
 
-def _from_text(text: str, source: str, kind: str | None) -> Model:
+def _from_text(text: str, source: str, kind: str | None) -> "Model | PAG":
     if kind is None and (":=" in text or "[" in text):
         kind = next((found.lastgroup for found in _KIND.finditer(text) if found.lastgroup), None)
     if kind == "bif":
@@ -89,12 +90,12 @@ def _from_json(text: str, source: str) -> "Model | Proof":
     raise DoableError(f"{source} holds neither a model nor a proof")
 
 
-def save(thing: "Model | Proof", path: FilePath) -> None:
+def save(thing: "Model | PAG | Proof", path: FilePath) -> None:
     """Write a model or a proof, in the format that the suffix names. Refuse if anything would be lost."""
     write_text(path, [_written(thing, suffix(path))])
 
 
-def _written(thing: "Model | Proof", kind: str) -> str:
+def _written(thing: "Model | PAG | Proof", kind: str) -> str:
     from doable.formats import bif, native
     from doable.models.network import BayesianNetwork
     from doable.structural.fitted import FittedModel
@@ -104,6 +105,10 @@ def _written(thing: "Model | Proof", kind: str) -> str:
         if kind != ".json":
             raise DoableError("a proof is saved as .json")
         return write_proof(thing)
+    if isinstance(thing, PAG):
+        if kind not in (".dag", ".dagitty", ".txt"):
+            raise DoableError("a PAG is saved as .dag")
+        return f"{thing}\n"
     if not isinstance(thing, native.AnyModel):
         raise DoableError(f"save takes a model or a proof, and then a path; not a {type(thing).__name__}")
     if kind in _JSON:

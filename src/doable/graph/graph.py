@@ -261,19 +261,26 @@ class Graph:
         return hash(self._key)
 
     def __str__(self) -> str:
-        def name(v: str) -> str:
-            return f'"{v}"' if v.lower() in _KEYWORDS and WORD.fullmatch(v) else quote(v)
-
-        kinds = (("->", self._edges), ("<->", self._bidirected), ("--", self._undirected))
-        joined = {v for _, pairs in kinds for pair in pairs for v in pair}
-        lines = []
-        for v in self._nodes:
-            marks = [mark for mark, nodes in {"latent": self._latent, **self._marks}.items() if v in nodes]
-            if marks or v not in joined:
-                lines.append(f"{name(v)} [{','.join(marks)}]" if marks else name(v))
-        lines += [f"{name(a)} {arrow} {name(b)}" for arrow, pairs in kinds for a, b in pairs]
-        return "\n".join(lines)
+        kinds = {"->": self._edges, "<->": self._bidirected, "--": self._undirected}
+        return "\n".join(edge_lines(self._nodes, kinds, {"latent": self._latent, **self._marks}))
 
     def __repr__(self) -> str:
         edges = len(self._edges) + len(self._bidirected) + len(self._undirected)
         return f"<Graph of {len(self._nodes):,} nodes and {edges:,} edges>"
+
+
+def edge_lines(
+    nodes: Iterable[str], kinds: Mapping[str, Iterable[Edge]], marks: Mapping[str, frozenset[str]]
+) -> list[str]:
+    """Write the nodes that have marks or no edge, and then the edges of each kind."""
+
+    def name(v: str) -> str:
+        return f'"{v}"' if v.lower() in _KEYWORDS and WORD.fullmatch(v) else quote(v)
+
+    joined = {v for pairs in kinds.values() for pair in pairs for v in pair}
+    lines = []
+    for v in nodes:
+        own = [mark for mark, marked in marks.items() if v in marked]
+        if own or v not in joined:
+            lines.append(f"{name(v)} [{','.join(own)}]" if own else name(v))
+    return lines + [f"{name(a)} {arrow} {name(b)}" for arrow, pairs in kinds.items() for a, b in pairs]

@@ -21,12 +21,12 @@ class HasGraph(Protocol):
 
 def graph_of(model: HasGraph) -> Graph:
     """Give a model's diagram."""
-    try:
-        return model.graph
-    except AttributeError:
-        raise DoableError(
-            f"expected a model from doable.load(path) or doable.parse(text), not a {type(model).__name__}"
-        ) from None
+    graph = getattr(model, "graph", None)
+    if isinstance(graph, Graph):
+        return graph
+    if graph is model is not None:
+        raise DoableError("a PAG stands for many diagrams, and this needs one; only ask and check take a PAG")
+    raise DoableError(f"expected a model from doable.load(path) or doable.parse(text), not a {type(model).__name__}")
 
 
 def disjoint(graph: Graph, *groups: Names) -> list[frozenset[str]]:

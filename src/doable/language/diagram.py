@@ -6,13 +6,15 @@ from itertools import product
 from doable.core.errors import DoableError
 from doable.core.names import LETTER
 from doable.graph.graph import MARKS, Edge, Graph
+from doable.graph.pag import PAG
 from doable.language.scanner import NAME, STRING, Scanner
 
 MOST_EDGES = 10_000_000
 _HEADER = re.compile(
     rf"(?:strict\s+)?(dag|pdag|mag|pag|digraph|graph)(?!{LETTER})\s*+(?:(?:{NAME.pattern})\s*+)?\{{", re.I
 )
-_ARROW = re.compile(r"<->|->|<-(?!-)|--(?![->])")
+_ARROW = re.compile(r"<->|<-@|@->|@-@|->|<-(?!-)|--(?![->])")
+_REVERSED = {"<-": "->", "<-@": "@->"}
 _LATENT = re.compile(rf'latent(?:[ \t]+(?={LETTER})|[ \t]*(?=["{{]))', re.I)
 _SETTING = re.compile(rf"(?:{STRING}|[^\s,;\]}}\"]++)")
 _ALIASES = {mark: mark for mark in ("latent", *MARKS)} | {
@@ -24,8 +26,8 @@ _ALIASES = {mark: mark for mark in ("latent", *MARKS)} | {
 }
 
 
-def parse_diagram(text: str, source: str = "") -> Graph:
-    """Read a diagram.
+def parse_diagram(text: str, source: str = "") -> Graph | PAG:
+    """Read a diagram or, under the header `pag`, a PAG.
 
     >>> parse_diagram("Age -> {Smoking Cancer}; Smoking -> Cancer").parents("Cancer")
     ('Age', 'Smoking')
@@ -38,13 +40,16 @@ class _DiagramReader(Scanner):
         super().__init__(text, source)
         self.nodes: dict[str, None] = {}
         self.edges: dict[str, list[Edge]] = {"->": [], "<->": [], "--": []}
+        self.partial = False
         self.marks: dict[str, list[str]] = {mark: [] for mark in _ALIASES.values()}
 
-    def read(self) -> Graph:
+    def read(self) -> Graph | PAG:
         if header := self.match(_HEADER):
-            if header[1].lower() in ("mag", "pag"):
+            if header[1].lower() == "pag":
+                self.partial, self.edges = True, {"->": [], "<->": [], "@-@": [], "@->": []}
+            if header[1].lower() == "mag":
                 raise self.error(
-                    f"an arrow in a {header[1].upper()} may hide a common cause, so this cannot be read as a "
+                    "an arrow in a MAG may hide a common cause, so this cannot be read as a "
                     "causal diagram; write a dag, with <-> for hidden causes",
                     header.start(),
                 )
@@ -59,6 +64,10 @@ class _DiagramReader(Scanner):
         if not self.nodes:
             raise DoableError(f"{self.source or 'the diagram'} has no variables; write edges such as X -> Y")
         edges = self.edges
+        if self.partial:
+            if self.marks["latent"] or self.marks["selected"]:
+                raise DoableError("a PAG holds measured variables alone, so none can be latent or selected")
+            return PAG(self.nodes, *edges.values())
         return Graph(self.nodes, edges["->"], edges["<->"], edges["--"], self.marks["latent"], self.marks)
 
     def statement(self) -> list[str]:
@@ -98,7 +107,10 @@ class _DiagramReader(Scanner):
         mentioned, joined = list(left), False
         while arrow := self.match(_ARROW):
             right, joined = self.operand(), True
-            kind, ends = ("->", (right, left)) if arrow[0] == "<-" else (arrow[0], (left, right))
+            kind, ends = (_REVERSED[arrow[0]], (right, left)) if arrow[0] in _REVERSED else (arrow[0], (left, right))
+            if kind not in self.edges:
+                fix = "write @-@ for an edge with no direction" if self.partial else "put the edges in pag { }"
+                raise self.error(f"{arrow[0]} is no edge of this kind of graph; {fix}", arrow.start())
             if len(self.edges[kind]) + len(left) * len(right) > MOST_EDGES:
                 raise self.error(f"this passes the limit of {MOST_EDGES:,} edges", arrow.start())
             self.edges[kind] += product(*ends)

@@ -8,14 +8,15 @@ from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.formats.models import Model
 from doable.graph.graph import Graph
+from doable.graph.pag import PAG
 from doable.routes.identifying import NO_LIMITS, Limits, identify
-from doable.routes.reading import read_model
+from doable.routes.reading import read_class
 from doable.routes.studies import Experiments, Study
 
 
 def ask(
     question: str | Expression,
-    model: "Model | FilePath",
+    model: "Model | PAG | FilePath",
     data: object = None,
     *,
     counts: str | None = None,
@@ -42,7 +43,7 @@ def ask(
     >>> ask("P(Y | do(X))", doable.parse("X -> Y; X <-> Y")).status
     'not_identifiable'
     """
-    model = read_model(model)
+    model = read_class(model)
     experiments = [experiments] if isinstance(experiments, str | Study) else list(experiments)
     # Each route is imported when it is taken: a diagram needs neither numpy nor pandas.
     if data is not None or any(isinstance(own, Study) and own.data is not None for own in experiments):
@@ -65,7 +66,7 @@ def ask(
         )
     if any(name is not None for name in (counts, weights, clusters)):
         raise DoableError("counts, weights and clusters name columns of the data, but no data were given")
-    if isinstance(model, Graph):
+    if isinstance(model, Graph | PAG):
         return identify(question, model, assume=assume, experiments=experiments, observational=observational)
     from doable.routes.computing import compute
 

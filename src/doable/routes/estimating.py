@@ -1,6 +1,7 @@
 """Answers from a diagram and data."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,12 +25,15 @@ from doable.estimation.nesting import NoEstimator
 from doable.estimation.plugin import OBSERVED, PlugIn
 from doable.estimation.sensitivity import Sensitivity, assess
 from doable.formats.models import Model
+from doable.graph.graph import Graph
+from doable.graph.pag import PAG
 from doable.identification import linear
 from doable.identification.effects import Spelling
 from doable.identification.questions import Identification
-from doable.routes.identifying import NO_LIMITS, Limits, bounding, decide, identification
+from doable.routes.classes import over_class
+from doable.routes.identifying import NO_LIMITS, Limits, bounding, decide, identification, named
 from doable.routes.numbers import check_monotone, check_options, possible, shown, tabulate
-from doable.routes.reading import read_assumptions, read_model, read_question
+from doable.routes.reading import read_assumptions, read_class, read_model, read_question
 from doable.routes.samples import Samples
 from doable.routes.studies import Experiments, Study, read_studies
 from doable.stats.crossfit import dealt
@@ -39,12 +43,18 @@ _IN_RANGE = "For the bounds, no outcome lies beyond the range that is observed o
 _REFUTING = 0.995  # two-sided level at which a broken instrumental inequality is no accident
 
 
-def estimate(question: str | Expression, model: "Model | FilePath", data: object = None, **options: Any) -> Answer:
+def estimate(
+    question: str | Expression, model: "Model | PAG | FilePath", data: object = None, **options: Any
+) -> Answer:
     """Identify a question from a model's diagram, and estimate it from data; or, failing that, bound it.
 
     The options are those of `ask`.
     """
-    return _Job(question, model, data, **options).answer()
+    graph = read_class(model).graph
+    job = _Job(question, named(graph), data, **options)
+    return over_class(
+        job.asked, graph, job.regimes, lambda own: job.on(own).decided()[0], lambda own: job.on(own).answer()
+    )
 
 
 def bound(question: str | Expression, model: "Model | FilePath", data: object = None, **options: Any) -> Answer:
@@ -80,19 +90,33 @@ class _Job:
     ) -> None:
         check_options(level, seed)
         self._graph = graph = read_model(model).graph
-        self._asked, self._level, self._seed, self._learner = read_question(question, graph), level, seed, learner
+        self.asked, self._level, self._seed, self._learner = read_question(question, graph), level, seed, learner
         studies = read_studies(experiments, graph)
         if data is not None or (observational and OBSERVATION not in studies):
             studies.pop(OBSERVATION, None)
             studies = {OBSERVATION: Study(data=data, counts=counts, weights=weights, clusters=clusters), **studies}
         self._samples = Samples(studies, graph, limits)
-        self._spelling = Spelling(self._asked, graph, self._samples.domain, read_assumptions(assume))
+        self._spelling = Spelling(self.asked, graph, self._samples.domain, read_assumptions(assume))
+        self.regimes = list(studies)
+
+    def on(self, graph: Graph) -> "_Job":
+        """Put the same question to the same data, with another diagram."""
+        if graph is self._graph:
+            return self
+        job = copy(self)
+        job._graph, job._spelling = graph, Spelling(self.asked, graph, self._samples.domain, self._spelling.assume)
+        return job
+
+    def decided(self) -> tuple[Answer, Identification | None]:
+        """Identify the question, from the studies that have data if those are enough."""
+        answer, found = decide(self._spelling, self._graph, self._samples.regimes)
+        if answer.status != "identified" and len(self.regimes) > len(self._samples.regimes):
+            return decide(self._spelling, self._graph, self.regimes)
+        return answer, found
 
     def answer(self) -> Answer:
         graph, samples, spelling = self._graph, self._samples, self._spelling
-        answer, found = decide(spelling, graph, samples.regimes)
-        if answer.status != "identified" and len(samples.studies) > len(samples.regimes):
-            answer, found = decide(spelling, graph, list(samples.studies))
+        answer, found = self.decided()
         try:
             if (
                 answer.status == "identified"
@@ -120,7 +144,7 @@ class _Job:
 
     def _interval(self, question: Expression, estimator: Estimator, table: Table) -> Span:
         if isinstance(question, Quotient):
-            top, bottom = (tabulate(part, estimator, self._asked.free) for part in question.children)
+            top, bottom = (tabulate(part, estimator, self.asked.free) for part in question.children)
             ends = ratio_interval(top, bottom, self._level)
             if not np.isfinite(ends).all():
                 estimator.findings.warn(
@@ -134,7 +158,7 @@ class _Job:
     def _valued(self, answer: Answer, found: Identification) -> Answer:
         """Add an estimate and its interval or, where the data have gaps, bounds and the supported part."""
         estimator, question = self._estimator(found), found.question
-        table, findings = tabulate(question, estimator, self._asked.free), estimator.findings
+        table, findings = tabulate(question, estimator, self.asked.free), estimator.findings
         estimator.plug_in.review(table)
         show = partial(self._shown, estimator)
         if table.known.all():
@@ -157,7 +181,7 @@ class _Job:
                 if (rest := estimator.supported()) is None:
                     return None
                 estimator, share = rest[0], share * rest[1]
-                table = tabulate(question, estimator, self._asked.free)
+                table = tabulate(question, estimator, self.asked.free)
             except DoableError:  # too few rows are left
                 return None
             if table.known.all():
@@ -168,11 +192,11 @@ class _Job:
     def _bounded(self, answer: Answer, found: Identification) -> Answer:
         """Add estimates of a lower and an upper bound, which are the two parts of what was `found`."""
         estimator, (lower, upper) = self._estimator(found), found.question.children
-        ends = [tabulate(end, estimator, self._asked.free) for end in (lower, upper)]
+        ends = [tabulate(end, estimator, self.asked.free) for end in (lower, upper)]
         if not np.isfinite([ends[0].bounds[0], ends[1].bounds[1]]).all():
             return answer
-        effect = self._asked if isinstance(self._asked, Effect) else None
-        alone = len(self._graph.project().ancestors(mentioned(self._asked))) == 2 and len(self._samples.regimes) == 1
+        effect = self.asked if isinstance(self.asked, Effect) else None
+        alone = len(self._graph.project().ancestors(mentioned(self.asked))) == 2 and len(self._samples.regimes) == 1
         kind = "sharp bounds" if alone else "outer bounds, which are valid but may not be sharp"
         estimator.findings.methods = {
             "Tian-Pearl bounds" if effect and effect.kind[0] == "P" else kind: None
@@ -219,7 +243,7 @@ class _Job:
 
     def _sloped(self, answer: Answer, found: Identification | None) -> Answer | None:
         """Add a linear slope, where the answer rests on linearity: by an instrument, or for a numeric treatment."""
-        asked, samples = self._asked, self._samples
+        asked, samples = self.asked, self._samples
         if not isinstance(asked, Effect) or asked.kind != "ATE":
             return None
         domain = samples.domain(asked.treatment)
@@ -274,7 +298,7 @@ class _Job:
         return assess(learner, used, float(gap.value), float(margins(gap, self._level)), ratio)
 
     def _shown(self, estimator: Estimator, *cells: Floats) -> list[Numbers]:
-        return [shown(own, self._asked.free, estimator.states) for own in cells]
+        return [shown(own, self.asked.free, estimator.states) for own in cells]
 
     def _explained(self, answer: Answer, findings: Findings) -> Answer:
         clustered = any(study.clusters for study in self._samples.studies.values())

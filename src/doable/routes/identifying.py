@@ -14,13 +14,15 @@ from doable.core.files import FilePath
 from doable.core.names import names
 from doable.formats.models import Model
 from doable.graph.graph import Graph
+from doable.graph.pag import PAG
 from doable.graph.separation import connected
 from doable.identification.counterfactuals import Pairs
 from doable.identification.effects import Spelling
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.linear import LINEAR, instrumented
 from doable.identification.questions import Identification
-from doable.routes.reading import read_assumptions, read_model, read_question
+from doable.routes.classes import over_class
+from doable.routes.reading import read_assumptions, read_class, read_question
 from doable.routes.studies import Experiments, read_studies
 
 Limits = Mapping[str, tuple[float, float]]
@@ -29,7 +31,7 @@ NO_LIMITS: Limits = MappingProxyType({})
 
 def identify(
     question: str | Expression,
-    model: "Model | FilePath",
+    model: "Model | PAG | FilePath",
     *,
     assume: Iterable[str] = (),
     experiments: Experiments = (),
@@ -41,10 +43,19 @@ def identify(
     >>> print(identify("P(Y | do(X))", doable.parse("X -> M -> Y; X <-> Y")).formula)
     sum[M](P(M | X) * sum[X](P(Y | X, M) * P(X)))
     """
-    graph = read_model(model).graph
-    spelling = Spelling(read_question(question, graph), graph, None, read_assumptions(assume))
-    regimes = list(dict.fromkeys([OBSERVATION] * observational + list(read_studies(experiments, graph))))
-    return decide(spelling, graph, regimes)[0]
+    graph = read_class(model).graph
+    asked, assumed = read_question(question, graph), read_assumptions(assume)
+    regimes = list(dict.fromkeys([OBSERVATION] * observational + list(read_studies(experiments, named(graph)))))
+
+    def answer(diagram: Graph) -> Answer:
+        return decide(Spelling(asked, diagram, None, assumed), diagram, regimes)[0]
+
+    return over_class(asked, graph, regimes, answer, answer)
+
+
+def named(graph: Graph | PAG) -> Graph:
+    """Give a diagram with a graph's variables."""
+    return graph if isinstance(graph, Graph) else Graph(graph.nodes)
 
 
 def identification(question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Identification:

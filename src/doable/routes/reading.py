@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import cast
 
 from doable.algebra.expression import Expression, mentioned
 from doable.core.errors import DoableError, unknown_variable
@@ -9,24 +10,32 @@ from doable.core.files import FilePath, place
 from doable.core.names import listing
 from doable.formats.models import Model, load
 from doable.graph.graph import Graph
+from doable.graph.pag import PAG
 from doable.graph.separation import graph_of
 from doable.language.question import parse_question
 
 _ASSUMPTIONS = ("linear", "monotone")
 
 
-def read_model(model: "Model | FilePath") -> "Model":
-    """Take a model, or load it from a path."""
+def read_class(model: "Model | PAG | FilePath") -> "Model | PAG":
+    """Take a model or a PAG, or load it from a path."""
     if isinstance(model, str | os.PathLike):
-        loaded: Model = load(model)
+        loaded: Model | PAG = load(model)
         if isinstance(loaded, tuple):
             raise DoableError(f"{place(model)} holds a proof, where a model is needed")
         return loaded
-    graph_of(model)
+    if not isinstance(model, PAG):
+        graph_of(model)
     return model
 
 
-def read_question(question: str | Expression, graph: Graph) -> Expression:
+def read_model(model: "Model | FilePath") -> "Model":
+    """Take a model, or load it from a path."""
+    graph_of(own := cast("Model", read_class(model)))
+    return own
+
+
+def read_question(question: str | Expression, graph: Graph | PAG) -> Expression:
     """Parse a question, and refuse one that names an unknown variable."""
     if not isinstance(question, str | Expression):
         raise DoableError(f"the question comes first, as text such as 'P(Y | do(X))', not a {type(question).__name__}")

@@ -1,0 +1,104 @@
+"""The result of testing a diagram against data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from doable.answers.answer import Answer
+from doable.answers.text import headline, section
+from doable.checking.repairs import Failure
+from doable.core.names import counted, names, quote
+from doable.graph.graph import Graph
+
+_MOST_SHOWN = 10
+
+
+class Suggestion(NamedTuple):
+    """Adding `x arrow y` gives `graph`, in which `remaining` independences fail, and the question has `answer`."""
+
+    x: str
+    arrow: str
+    y: str
+    graph: Graph
+    remaining: int
+    answer: Answer | None = None
+
+    @property
+    def edge(self) -> tuple[str, str]:
+        """The two ends; for an arrow, the cause first."""
+        return self.x, self.y
+
+    def __str__(self) -> str:
+        return f"{quote(self.x)} {self.arrow} {quote(self.y)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Of the independences that were `tested`, the `failures`; both they and the `suggestions` come best first."""
+
+    tested: int
+    failures: Sequence[Failure]
+    suggestions: Sequence[Suggestion]
+    level: float
+    method: str
+    warnings: Sequence[str]
+    answer: Answer | None = None
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the data contradict the diagram."""
+        return bool(self.failures)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the report as values that JSON can hold."""
+        return {
+            "rejected": self.rejected,
+            "tested": self.tested,
+            "failures": [own._asdict() | {"given": sorted(own.given)} for own in self.failures],
+            "suggestions": [
+                own._asdict() | {"graph": str(own.graph), "answer": own.answer and own.answer.to_dict()}
+                for own in self.suggestions
+            ],
+            "level": self.level,
+            "method": self.method,
+            "warnings": list(self.warnings),
+            "answer": self.answer and self.answer.to_dict(),
+        }
+
+    def __str__(self) -> str:
+        tests = counted(self.tested, "independence")
+        if self.rejected:
+            first = f"The data reject the diagram: of {tests} that it implies, {len(self.failures)} failed."
+        elif self.tested:
+            first = f"The data do not reject the diagram: no failure among {tests}. Other diagrams may fit as well."
+        else:
+            first = "Nothing was tested: the diagram implies no independence that these data could refute."
+        more = len(self.failures) - _MOST_SHOWN
+        failed = [*map(_failure, self.failures[:_MOST_SHOWN]), *([f"And {more:,} more."] if more > 0 else [])]
+        lines = [first, "", *section("Fails", failed)]
+        lines += section("As drawn", [headline(self.answer)] if self.answer else [])
+        lines += section("Repairs", map(self._repair, self.suggestions))
+        corrected = f"{self.method}; corrected for {counted(self.tested, 'test')}, at {100 * (1 - self.level):g}%"
+        lines += section("Method", [corrected] if self.tested else [])
+        return "\n".join([*lines, *section("Warnings", self.warnings)]).rstrip()
+
+    __repr__ = __str__
+
+    def _repair(self, suggestion: Suggestion) -> str:
+        left = f"{suggestion.remaining:,} would still fail" if suggestion.remaining else "nothing would fail"
+        sentence = f"Add {suggestion}, and {left}."
+        if (answer := suggestion.answer) is None or self.answer is None:
+            return sentence
+        before, after = self.answer.value, answer.value
+        moved = f"; a move of {after - before:+.3g}" if isinstance(before, float) and isinstance(after, float) else ""
+        return f"{sentence} Then {headline(answer)}{moved}."
+
+
+def _failure(failure: Failure) -> str:
+    given = f" given {names(sorted(failure.given))}" if failure.given else ""
+    how = "weakly" if failure.strength < 0.1 else "moderately" if failure.strength < 0.3 else "strongly"
+    p = f"= {failure.adjusted:.2g}" if failure.adjusted > 1e-15 else "< 1e-15"
+    return (
+        f"{quote(failure.x)} and {quote(failure.y)} should be independent{given}, but are {how} related "
+        f"(like a correlation of {failure.strength:.2f}; corrected p {p})."
+    )

@@ -1,0 +1,1 @@
+"""Testing a diagram against data."""

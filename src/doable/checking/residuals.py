@@ -1,0 +1,128 @@
+"""The test of independence for any columns: whether what the conditions leave of x and of y is related.
+
+Shah & Peters 2020, with several functions of each variable. It holds if either side's regression is right.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from doable.core.arrays import Floats
+from doable.data.column import Column
+from doable.data.dataset import Dataset
+from doable.stats.crossfit import CrossFit
+from doable.stats.features import Part
+from doable.stats.ridge import fit_best_ridge
+
+_MOST_STATES = 8
+_SHARES = (0.7, 0.15, 0.15)  # of the level, for a shift in the mean, in the spread, and in a condition's slope
+
+
+def _standard(rows: Floats) -> Floats:
+    rows = rows - rows.mean(1, keepdims=True)
+    rows = rows / np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
+    return np.asarray(rows / np.maximum(rows.std(1, keepdims=True), 1e-300))
+
+
+def _categorical(column: Column) -> bool:
+    return column.labels is not None or len(column.levels) <= 4
+
+
+def _functions(column: Column) -> Floats:
+    """Give indicators of the commonest states; or a number with its tails cut, and three curves of it."""
+    if _categorical(column):
+        common = np.argsort(-np.bincount(column.codes, minlength=len(column.levels)), kind="stable")
+        return np.asarray((column.codes == common[: min(len(common) - 1, _MOST_STATES), None]) * 1.0)
+    low, high = np.quantile(column.cells, [0.01, 0.99])
+    line = _standard((column.cells.clip(low, high) if low < high else column.cells)[None])[0]
+    soft = np.tanh(line / 1.5)
+    return _standard(np.array([line, soft**2, soft**3, soft**4]))
+
+
+class Residuals:
+    """Tests one variable against others, given the same conditions, on complete rows."""
+
+    def __init__(self, data: Dataset, y: str, given: Sequence[str]) -> None:
+        self._data, self._given, self._rows, self._root = data, given, np.arange(len(data)), np.sqrt(data.counts)
+        self._basis = CrossFit(data, np.zeros(len(data), np.int64)).basis(given, self._rows)
+        # A fixed, rich design catches what the search misses.
+        atoms = self._basis.atoms
+        lines = {a.variable: a for a in atoms if a.kind in ("line", "soft", "levels")}.values()
+        room = data.counts.sum() / 10
+        self._parts: dict[Part, None] = {(): None}
+        for part in [*((a,) for a in atoms if a.kind != "fast"), *combinations(lines, 2)]:
+            if (room := room - len(self._basis.part(part))) < 0:
+                break
+            self._parts[part] = None
+        self._slopes = np.concatenate([np.zeros((0, len(data))), *(self._basis.part((a,))[:2] for a in lines)])[:6]
+        own = self._categorical = _categorical(data[y])
+        functions = _functions(data[y])
+        if own:
+            self._targets = [self._left(functions, True)]
+        else:  # cutting the tails of y itself would bend its regression
+            rest = self._left(_standard(data[y].cells[None]), False)
+            usual = np.quantile(abs(rest), 0.9) or 1.0
+            rest = np.tanh(rest / (2 * usual)) * (usual > 1e-6)
+            self._targets = [rest, self._left(abs(rest), False)]
+        design = _standard(self._basis.design(list(self._parts))[0])
+        design[0] = 1
+        design *= self._root
+        values, vectors = np.linalg.eigh(design @ design.T)
+        kept = values > 1e-10 * values[-1]
+        self._span = (vectors[:, kept] / np.sqrt(values[kept])).T @ design
+        self._spare = data.counts.sum() - len(self._span)
+        self._targets = list(map(self._projected, self._targets))
+
+    def _left(self, rows: Floats, binary: bool, keep: bool = True) -> Floats:
+        """Give what a learned regression on the conditions leaves of each row."""
+        if not self._basis.atoms:
+            return np.asarray(rows - np.average(rows, 1, self._data.counts)[:, None])
+        search = partial(fit_best_ridge, lambda _: self._basis, self._rows)
+        fits = [search(row, self._data.counts, np.ones(len(row)), (), binary)[1] for row in rows]
+        self._parts |= dict.fromkeys(part for fit in fits if keep for part in fit.parts)
+        return np.asarray(rows - np.reshape([fit.predict(self._basis) for fit in fits], rows.shape))
+
+    def _projected(self, rows: Floats) -> Floats:
+        return np.asarray(rows - ((rows * self._root) @ self._span.T) @ self._span / self._root)
+
+    def test(self, x: Column) -> tuple[float, float]:
+        """Give the p-value, and the dependence as a correlation."""
+        functions = _functions(x)
+        p, strength = self._related(self._projected(functions))
+        if p < 0.01 and self._given and strength < 0.3:  # make sure, with regressions learned for x as well
+            p, strength = self._related(self._projected(self._left(functions, _categorical(x), keep=False)))
+        return p, strength
+
+    def _related(self, own: Floats) -> tuple[float, float]:
+        mean, *spread = self._targets
+        varying = self._projected((own[:1] * self._slopes).reshape(-1, len(self._root)))
+        found = [
+            self._score(mean, own),
+            self._score(spread[0] if spread else mean[:0], own),
+            self._score(mean, varying),
+        ]
+        p = min(1.0, *(p / share for (p, _), share in zip(found, _SHARES, strict=True)))
+        return p, max(strength for _, strength in found)
+
+    def _score(self, left: Floats, right: Floats) -> tuple[float, float]:
+        """Test that the mean of each product is zero. Of two estimates of their variance, the more wary counts."""
+        from scipy.special import chdtrc
+
+        counts = self._data.counts
+        n, left, right = counts.sum(), *(rows[(rows * rows) @ counts > 1e-9 * len(counts)] for rows in (left, right))
+        if not len(left) or not len(right) or self._spare < 5:
+            return 1.0, 0.0
+        products = (left[:, None] * right).reshape(-1, len(counts))
+        total = products @ counts
+        statistics = []
+        for variance in (
+            (products * counts) @ products.T,
+            np.kron((left * counts) @ left.T, (right * counts) @ right.T) / n,
+        ):
+            values, vectors = np.linalg.eigh(variance)
+            kept = values > 1e-9 * values[-1]
+            statistics.append(((total @ vectors[:, kept]) ** 2 / values[kept]).sum() * self._spare / n)
+        freedom = kept.sum()
+        return float(chdtrc(freedom, min(statistics))), float(np.sqrt(np.clip((statistics[1] - freedom) / n, 0, 1)))

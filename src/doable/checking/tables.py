@@ -1,0 +1,55 @@
+"""The test of independence for discrete variables: G-squared, against tables with the same margins."""
+
+import numpy as np
+
+from doable.core.arrays import Floats, Ints
+
+_SCREENING, _CONFIRMING = 24, 800  # random tables
+_CLEAR = 12  # standard deviations, past which more tables would change nothing
+
+
+def _entropy(cells: Ints) -> Floats:
+    return np.asarray(cells * np.log(np.maximum(cells, 1)))
+
+
+def _random_statistics(rows: Ints, columns: Ints, draws: int, rng: np.random.Generator) -> Floats:
+    """Draw tables under independence, given the margins of each stratum. Give each one's sum of n log n."""
+    left, total = np.repeat(columns.T[:, None], draws, 1), np.zeros((draws, len(rows)))
+    for row in rows.T[:-1]:
+        wanted, rest = np.tile(row, (draws, 1)), left.sum(0)
+        for column in left:
+            rest -= column
+            taken = rng.hypergeometric(column, rest, wanted) if rest.any() else wanted.copy()
+            total += _entropy(taken)
+            column -= taken
+            wanted -= taken
+    return np.asarray((total + _entropy(left).sum(0)).sum(1))
+
+
+def table_test(table: Ints, rng: np.random.Generator) -> tuple[float, float]:
+    """Test a table of strata by rows by columns. Give the p-value, and the dependence as a correlation.
+
+    Chi-squared fits sparse tables badly, so a gamma curve is matched to the statistics of random tables.
+    """
+    from scipy.special import gammaincc
+
+    n = table.sum()
+    table = table[((table.sum(1) > 0).sum(1) > 1) & ((table.sum(2) > 0).sum(1) > 1)]
+    if not len(table):
+        return 1.0, 0.0
+    rows, columns = table.sum(2), table.sum(1)
+    margins = _entropy(rows).sum() + _entropy(columns).sum() - _entropy(rows.sum(1)).sum()
+    statistic = 2 * (_entropy(table).sum() - margins)
+    for draws in (_SCREENING, _CONFIRMING):
+        random = 2 * (_random_statistics(rows, columns, draws, rng) - margins)
+        mean, spread = random.mean(), random.std()
+        if not spread > 1e-6:  # the margins all but fix the table
+            p = float(((random >= statistic - 1e-6).sum() + 1) / (draws + 1))
+            continue
+        # No tail is taken to be lighter than that of chi-squared with this variance.
+        scale = max(((random - mean) ** 3).mean() / spread**2 / 2, 2.0) if draws == _CONFIRMING else 2.0
+        shape = (spread / scale) ** 2
+        p = float(gammaincc(shape, max(shape + (statistic - mean) / scale, 0)))
+        if p > 0.05 or statistic > mean + _CLEAR * max(spread, 4):
+            break
+    return p, float(np.sqrt(-np.expm1(-max(statistic - mean, 0) / n)))

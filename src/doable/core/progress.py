@@ -1,0 +1,21 @@
+"""A progress bar, for runs that take more than a moment."""
+
+from collections.abc import Iterable, Iterator
+from operator import length_hint
+from time import monotonic
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE = 2  # seconds
+
+
+def shown(steps: Iterable[T], title: str) -> Iterator[T]:
+    """Pass the steps on. Once they have taken a while, count the rest on standard error."""
+    total, rest, deadline = length_hint(steps) or None, iter(steps), monotonic() + _PATIENCE
+    for done, step in enumerate(rest, 1):
+        yield step
+        if monotonic() > deadline:
+            from tqdm import tqdm
+
+            yield from tqdm(rest, title, total, leave=False, initial=done, mininterval=1)

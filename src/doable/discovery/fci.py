@@ -1,0 +1,81 @@
+"""FCI: the PAG of data that may have hidden common causes, but no selection (Spirtes et al. 2000; Zhang 2008)."""
+
+from math import comb
+
+import numpy as np
+
+from doable.core.progress import shown
+from doable.discovery.marks import CIRCLE, HEAD, TAIL, Marks
+from doable.discovery.skeleton import Skeleton, subsets
+from doable.stats.information import padded
+
+_MOST_TESTS = 2000  # for one end of one edge
+
+
+def fci(skeleton: Skeleton) -> Marks:
+    """Remove the edges that only distant sets separate, and mark the ends of the rest."""
+    _confirm(skeleton)
+    marks = _with_colliders(skeleton)
+    for x in shown(range(len(marks.at)), "distant sets"):
+        for y in sorted(marks.at[x]):
+            if skeleton.joined[x, y] and not skeleton.kept[x, y]:
+                _search_afar(skeleton, marks, x, y)
+    return _with_colliders(skeleton).completed(skeleton.separator)
+
+
+def _confirm(skeleton: Skeleton) -> None:
+    """Remove edges until each arm of a triple depends on its middle, given what separates the ends.
+
+    The arrowheads of colliders then hold even while some false edges remain (Colombo et al. 2012).
+    """
+    while True:
+        triples = skeleton.unshielded()
+        tests = [(end, middle, *given - {middle}) for (a, middle, b), given in triples for end in (a, b)]
+        if not len(found := skeleton.passing(padded(tests))):
+            return
+        for x, y, *given in found.tolist():
+            for v in list(given):  # a separating set must be minimal
+                if len(skeleton.passing(padded([(x, y, *(fewer := [u for u in given if u != v]))]))):
+                    given = fewer
+            skeleton.part(padded([(x, y, *given)]))
+
+
+def _with_colliders(skeleton: Skeleton) -> Marks:
+    marks, knowledge = Marks(skeleton.neighbours()), skeleton.knowledge
+    for b, parents in knowledge.required.items():
+        for a in parents:
+            marks.direct(a, b)
+    for a, own in enumerate(marks.at):
+        for b in own:
+            if not knowledge.allowed[b, a] and own[b] == CIRCLE:
+                own[b] = HEAD
+    for a, middle, b in skeleton.colliders():
+        if TAIL not in (marks.at[middle][a], marks.at[middle][b]):
+            marks.at[middle][a] = marks.at[middle][b] = HEAD
+    return marks
+
+
+def _search_afar(skeleton: Skeleton, marks: Marks, x: int, y: int) -> None:
+    """Try sets of the possible ancestors that x reaches through possible colliders."""
+    allowed, at = marks.possible_ancestors({x, y}) - {x, y}, marks.at
+    stack = [(x, v) for v in at[x] if v in allowed]
+    seen = set(stack)
+    while stack:
+        a, b = stack.pop()
+        for c in allowed.intersection(at[b]):
+            if c != a and (b, c) not in seen and (c in at[a] or at[b][a] == at[b][c] == HEAD):
+                seen.add((b, c))
+                stack.append((b, c))
+    near, pool = set(at[x]), {v for _, v in seen}
+    if pool <= near:
+        return
+    ordered, spent = np.array([*sorted(pool & near), *sorted(pool - near)]), 0
+    for level in range(2, len(pool) + 1):  # a set of one would have been found among the neighbours
+        if (spent := spent + comb(len(pool), level)) > _MOST_TESTS:
+            skeleton.cut_short.add(x)
+            return
+        chosen = subsets(len(pool), level)
+        given = ordered[chosen[(chosen[:, -1] >= len(pool & near)) & (chosen[:, 0] < len(pool & near))]]
+        if len(found := skeleton.passing(np.column_stack([np.tile([x, y], (len(given), 1)), given]))):
+            skeleton.part(found)
+            return

@@ -1,0 +1,60 @@
+"""DirectLiNGAM: a causal order from non-Gaussian disturbances (Shimizu et al. 2011; Hyvärinen & Smith 2013)."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from doable.core.arrays import Floats
+from doable.core.progress import shown
+from doable.discovery.knowledge import Knowledge
+
+_BATCH = 2**16  # cells at a time
+_NOT_GAUSSIAN = 25.0  # of the Jarque-Bera statistic
+
+
+def _negentropy(rows: Floats) -> Floats:
+    """Measure how far each standardised row is from Gaussian (Hyvärinen 1998)."""
+    size = abs(rows)
+    even = (size + np.log(1 + np.exp(-2 * size))).mean(1) - np.log(2) - 0.37457
+    return np.asarray(79.047 * even**2 + 7.4129 * (rows * np.exp(-0.5 * rows * rows)).mean(1) ** 2)
+
+
+def causal_order(rows: Floats, knowledge: Knowledge) -> list[int]:
+    """Take, again and again, the variable that looks least like an effect, and regress it out of the rest.
+
+    `rows` are standardised. Pairs that are all but uncorrelated say nothing of direction, and are passed over.
+    """
+    rows, (size, n) = rows.astype(np.float32), rows.shape
+    left, changed, order = np.ones(size, bool), np.ones(size, bool), []
+    correlation, own, lead = np.zeros((size, size), np.float32), np.zeros(size), np.zeros((size, size))
+    for _ in shown(range(size), "ordering"):
+        correlation[changed] = (rows[changed] @ rows.T / n).clip(-0.9999, 0.9999)
+        correlation[:, changed] = correlation[changed].T
+        own[changed], lead[changed], lead[:, changed] = _negentropy(rows[changed]), 0, 0
+        related = (abs(correlation) > 3 / n**0.5) & left & left[:, None]
+        pairs = np.argwhere(np.triu(related & (changed | changed[:, None]), 1))
+        for a, b in (some.T for some in np.array_split(pairs, 1 + len(pairs) * n // _BATCH)):
+            r = correlation[a, b][:, None]
+            forth, back = (_negentropy((rows[y] - r * rows[x]) / np.sqrt(1 - r * r)) for x, y in ((a, b), (b, a)))
+            lead[a, b] = own[a] + forth - own[b] - back  # positive if a looks like the cause
+            lead[b, a] = -lead[a, b]
+        ready = np.flatnonzero(left & ~knowledge.later[left].any(0))
+        order.append(root := int(ready[(np.minimum(lead[ready][:, left], 0) ** 2).sum(1).argmin()]))
+        left[root] = False
+        changed = related[root] & left
+        r = correlation[changed, root][:, None]
+        rows[changed] = (rows[changed] - r * rows[root]) / np.sqrt(1 - r * r)
+    return order
+
+
+def telling(rows: Floats, parents: Sequence[Collection[int]]) -> list[bool]:
+    """Tell for each variable whether what its parents leave of it is clearly not Gaussian."""
+    found = []
+    for y, own in zip(rows, parents, strict=True):
+        x = rows[sorted(own)]
+        rest = y - np.linalg.solve(x @ x.T + 1e-9 * np.eye(len(x)), x @ y) @ x
+        squares = rest * rest
+        variance = squares.mean() or 1.0
+        skew, kurtosis = (squares @ rest / len(y)) / variance**1.5, (squares @ squares / len(y)) / variance**2 - 3
+        found.append(bool(len(y) * (skew**2 / 6 + kurtosis**2 / 24) > _NOT_GAUSSIAN))
+    return found

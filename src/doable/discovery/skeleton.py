@@ -1,0 +1,137 @@
+"""Which variables are adjacent, by tests of independence (Spirtes, Glymour & Scheines 2000).
+
+Each level of the search sees the neighbours that the last one left, so no order matters (Colombo & Maathuis 2014).
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations, count
+from math import comb
+from statistics import NormalDist
+
+import numpy as np
+
+from doable.core.arrays import Ints
+from doable.core.progress import shown
+from doable.discovery.knowledge import Knowledge
+from doable.stats.information import Information, padded
+
+MOST_TESTS = 100_000  # at one level, around one variable; the first two levels have no limit
+_BATCH, _KEPT = 100_000, 5000  # tests in one call, and in a layout that is worth keeping
+
+Triple = tuple[int, int, int]
+
+
+@lru_cache(256)
+def subsets(size: int, taken: int) -> Ints:
+    """Give every choice of some positions, one to a row."""
+    return np.array(list(combinations(range(size), taken)), np.int64).reshape(comb(size, taken), taken)
+
+
+def _layout(degree: int, level: int) -> Ints:
+    """Give the tests around a variable, as positions among its neighbours; it comes after them."""
+    given = subsets(degree, level)
+    free = np.ones((len(given), degree), bool)
+    np.put_along_axis(free, given, False, 1)
+    row, x = free.nonzero()
+    return np.column_stack([x, np.full(len(x), degree), given[row]])
+
+
+_small_layout = lru_cache(256)(_layout)
+
+
+class Skeleton:
+    """The `neighbours` of each variable, and for pairs that are not adjacent the set that separated them.
+
+    `cut_short` gathers the variables around which not every set was tried.
+    """
+
+    def __init__(self, information: Information, knowledge: Knowledge, alpha: float) -> None:
+        self.information, self.knowledge, self.limit = information, knowledge, -NormalDist().inv_cdf(alpha)
+        self.joined = knowledge.allowed | knowledge.allowed.T
+        self.kept = np.zeros_like(self.joined)
+        for y, parents in knowledge.required.items():
+            for x in parents:
+                self.kept[x, y] = self.kept[y, x] = True
+        self.cut_short: set[int] = set()
+        self._levels: list[Ints] = []  # the tests that showed independence
+        self._record = np.full((*self.joined.shape, 2), -1, np.int32)  # where each pair's is
+        self.part(self.passing(np.ascontiguousarray(np.argwhere(np.tril(self.joined))[:, ::-1])))
+        for level in count(1):
+            if not self._thin(level):
+                break
+
+    def neighbours(self) -> list[set[int]]:
+        """Give the variables that are still adjacent to each."""
+        return [set(row.nonzero()[0].tolist()) for row in self.joined]
+
+    def separator(self, a: int, b: int) -> frozenset[int] | None:
+        """Give the set that separated two variables; None if only the knowledge keeps them apart."""
+        level, row = self._record[a, b].tolist()
+        return None if level < 0 else frozenset(self._levels[level][row, 2:].tolist()) - {-1}
+
+    def _thin(self, level: int) -> bool:
+        """Try every set of one size. Tell whether there was any."""
+        batch, passed, waiting = [], [], 0
+        for y in shown(np.flatnonzero(self.joined.sum(1) > level).tolist(), f"sets of {level}"):
+            degree = len(around := self.joined[y].nonzero()[0])
+            if level > 1 and degree * comb(degree - 1, level) > MOST_TESTS:
+                self.cut_short.add(y)
+                continue
+            layout = (_small_layout if degree * comb(degree, level) < _KEPT else _layout)(degree, level)
+            batch.append(np.concatenate([around, [y]])[layout])
+            if (waiting := waiting + len(layout)) > _BATCH:
+                passed.append(self.passing(np.concatenate(batch)))
+                batch, waiting = [], 0
+        passed += [self.passing(np.concatenate(batch))] if batch else []
+        if passed:
+            self.part(self.passing(np.concatenate(passed)) if len(passed) > 1 else passed[0])
+        return bool(passed)
+
+    def passing(self, tests: Ints) -> Ints:
+        """Keep, for each pair, the test that best shows independence, if any does."""
+        deviates = self.information.deviates(tests)
+        good = (deviates < self.limit).nonzero()[0]
+        x, y, size = tests[good, 0], tests[good, 1], len(self.joined)
+        pairs, deviates = np.minimum(x, y) * size + np.maximum(x, y), deviates[good]
+        least, winner = np.full(size * size, np.inf), np.full(size * size, -1)
+        np.minimum.at(least, pairs, deviates)
+        best = (deviates == least[pairs]) & ~self.kept[x, y]
+        winner[pairs[best]] = good[best]
+        return np.asarray(tests[winner[winner >= 0]])
+
+    def part(self, tests: Ints) -> None:
+        """Remove the edges that some tests refuted."""
+        x, y = tests[:, 0], tests[:, 1]
+        self.joined[x, y] = self.joined[y, x] = False
+        self._record[x, y, 0] = self._record[y, x, 0] = len(self._levels)
+        self._record[x, y, 1] = self._record[y, x, 1] = np.arange(len(tests))
+        self._levels.append(tests)
+
+    def unshielded(self) -> Iterator[tuple[Triple, frozenset[int]]]:
+        """Yield each a - middle - b whose ends are not adjacent, with a set that separates the ends."""
+        neighbours = self.neighbours()
+        for middle, around in enumerate(neighbours):
+            for a, b in combinations(sorted(around), 2):
+                if b not in neighbours[a] and (given := self._separator(a, b, neighbours)) is not None:
+                    yield (a, middle, b), given
+
+    def _separator(self, a: int, b: int, neighbours: list[set[int]]) -> frozenset[int] | None:
+        if (given := self.separator(a, b)) is None:  # the knowledge spared this pair the search
+            sides = (sorted(neighbours[a]), sorted(neighbours[b]))
+            for level in range(max(map(len, sides)) + 1):
+                if max(comb(len(side), level) for side in sides) > MOST_TESTS:
+                    break
+                tests = padded([(a, b, *own) for side in sides for own in combinations(side, level)])
+                if len(found := self.passing(tests)):
+                    self.part(found)
+                    return self.separator(a, b)
+        return given
+
+    def colliders(self) -> list[Triple]:
+        """List the triples whose ends are more dependent given the middle than without it; the clearest first."""
+        triples = list(self.unshielded())
+        tests = [(a, b, *given - {middle}, last) for (a, middle, b), given in triples for last in (-1, middle)]
+        without, within = self.information.deviates(padded(tests)).reshape(-1, 2).T
+        clear = (within > without) & (without < self.limit) & (within > self.limit / 2)
+        return [triples[i][0] for i in np.argsort(without - within, kind="stable") if clear[i]]

@@ -1,0 +1,143 @@
+"""A table's rows, reduced to the statistics that suit its columns."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from doable.core.arrays import Floats
+from doable.core.errors import DoableError
+from doable.core.memory import reserve
+from doable.core.names import names
+from doable.data.column import FEW_LEVELS, Column
+from doable.data.dataset import Dataset
+from doable.stats.information import Gaussian, Information, Multinomial
+
+_BLOCK = 2**20  # cells at a time
+_SAMPLE = 1000  # rows that are searched for curves
+_ORDINAL = 8  # beside continuous columns, numbers with more values than this are taken as numbers
+
+
+Filler = Callable[[slice, Floats], None]  # writes a column's functions, on some rows, into a block
+
+
+def _standard(rows: Floats) -> Floats:
+    rows = rows - rows.mean(1, keepdims=True)
+    rows /= np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
+    rows /= np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows) / rows.shape[1], 1e-300))[:, None]
+    return np.asarray(rows)
+
+
+def _has_curves(rows: Floats) -> bool:
+    """Tell whether, in a tenth of the variables, a square or a cube of another says much that its line does not."""
+    lines, n = rows.astype(np.float32).clip(-3, 3), rows.shape[1]
+    powers = [np.full_like(lines, n**-0.5)]
+    for _ in range(3):  # orthonormal polynomials of each variable
+        power = powers[-1] * lines
+        for lower in powers[-2:]:
+            power -= np.einsum("ij,ij->i", power, lower)[:, None] * lower
+        powers.append(power / np.sqrt(np.einsum("ij,ij->i", power, power) + 1e-6)[:, None])
+    straight, square, cube = ((power @ powers[1].T) ** 2 for power in powers[1:])
+    curved = square + cube > 0.03 + 30 / n + 0.2 * straight
+    return bool((curved.any(0) | curved.any(1)).mean() >= 0.1)
+
+
+def _indicators(column: Column) -> Filler:
+    def fill(rows: slice, block: Floats) -> None:
+        block[:] = column.cells[rows] == column.levels[-len(block) :, None]
+
+    return fill
+
+
+def _powers(column: Column, centre: float, spread: float) -> Filler:
+    scale = 1 / (spread or np.ptp(column.cells) or 1.0)
+
+    def fill(rows: slice, block: Floats) -> None:
+        line = np.subtract(column.cells[rows], centre, out=block[0])
+        line *= scale
+        if len(block) > 1:  # tails are cut, or a few rows would rule
+            soft = np.tanh(line / 2)
+            block[1:] = soft * soft, soft * soft * soft
+
+    return fill
+
+
+class Statistics:
+    """The `variables` that vary, in the order of their names, and the `form` of dependence that suits them."""
+
+    def __init__(self, data: Dataset, warnings: list[str]) -> None:
+        self.data, self.variables = data, sorted(data.columns)
+        self.constant = [v for v in self.variables if (cells := data[v].cells).min() == cells.max()]
+        if self.constant:
+            warnings.append(f"{names(self.constant)} never varies, so the data can give it no edge.")
+        columns = self._columns = [data[v] for v in self.variables]
+        few = [c.labels is not None or (len(set(c.cells[:30].tolist())) <= FEW_LEVELS and c.discrete) for c in columns]
+        self._codes = np.array([c.codes for c in columns], np.uint8) if all(few) else None
+        self._worded = [
+            own and (bool(c.labels) or len(c.levels) <= _ORDINAL) for c, own in zip(columns, few, strict=True)
+        ]
+        numbers = [c for c, own in zip(columns, self._worded, strict=True) if not own]
+        self._curved = not all(few) and _has_curves(self.sample(_SAMPLE, numbers))
+        kind = "discrete" if all(few) else "mixed" if any(self._worded) else "continuous"
+        self.form = kind + ("" if all(few) else ", non-linear" if self._curved else ", linear")
+        self.linear = self.form == "continuous, linear"
+
+    def sample(self, most: int, columns: Iterable[Column] | None = None) -> Floats:
+        """Give the standardised cells of evenly spaced units."""
+        ends = self.data.counts.cumsum()
+        rows = np.searchsorted(ends, np.linspace(0, ends[-1], min(most, round(ends[-1])), endpoint=False), "right")
+        return _standard(np.array([column.cells[rows] for column in columns or self._columns]))
+
+    def information(self, counts: Floats) -> Information:
+        """Reduce the rows, each with a count, in one pass."""
+        if self._codes is not None:
+            key = np.zeros(len(counts), np.uint64)
+            salts = np.random.default_rng(0).integers(0, 2**64, len(self._codes), np.uint64)
+            for salt, codes in zip(salts, self._codes, strict=True):  # 64 random bits tell the distinct rows apart
+                key += salt * codes
+            _, first, same = np.unique(key, return_index=True, return_inverse=True)
+            return Multinomial(np.ascontiguousarray(self._codes[:, first]), np.bincount(same, counts))
+        numbers = [column for column, worded in zip(self._columns, self._worded, strict=True) if not worded]
+        widths = [
+            max(len(c.levels) - 1, 1) if own else 1 + 2 * self._curved
+            for c, own in zip(self._columns, self._worded, strict=True)
+        ]
+        starts = np.cumsum([0, *widths])
+        reserve(f"the correlations of {starts[-1]:,} columns", 24.0 * starts[-1] ** 2, "ignore some columns")
+        some = np.array([column.cells[:: 1 + len(counts) // 100] for column in numbers])
+        centres = some.mean(1)
+        scales = iter(zip(centres, abs(some - centres[:, None]).mean(1), strict=True))
+        features = [
+            _indicators(c) if own else _powers(c, *next(scales))
+            for c, own in zip(self._columns, self._worded, strict=True)
+        ]
+        moments, step = np.zeros((starts[-1] + 1,) * 2), max(_BLOCK // starts[-1], 1000)
+        for rows in (slice(first, first + step) for first in range(0, len(counts), step)):
+            block = np.empty((len(moments), len(counts[rows])))
+            for fill, first, last in zip(features, starts.tolist(), starts[1:].tolist(), strict=False):
+                fill(rows, block[first:last])
+            block[-1] = 1
+            if (counts[rows] != 1).any():
+                block *= np.sqrt(counts[rows])
+            moments += block @ block.T
+        covariance = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1]) / counts.sum()
+        spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-9))
+        return Gaussian(covariance / spread / spread[:, None], starts, float(counts.sum()))
+
+    def refuse_copies(self, information: Information) -> None:
+        """Name two columns that say the same, which no test can tell apart."""
+        if isinstance(information, Gaussian):
+            first = information.starts[:-1]
+            single = (np.diff(information.starts) == 1) | ~np.array(self._worded)
+            same = (abs(information.correlation[np.ix_(first, first)]) > 1 - 1e-9) & single & single[:, None]
+            pairs = [(self.variables[a], self.variables[b]) for a, b in np.argwhere(np.triu(same, 1))]
+        else:
+            pairs = []
+        seen: dict[bytes, str] = {}
+        for column, worded in zip(self._columns, self._worded, strict=True):
+            if (worded or self._codes is not None) and column.name not in self.constant:
+                key = pd.factorize(column.codes)[0].astype(np.uint8).tobytes()
+                pairs += [(seen[key], column.name)] if key in seen else []
+                seen[key] = column.name
+        if pairs:
+            raise DoableError(f"{names(pairs[0])} hold the same information; leave one out with `ignore`")

@@ -1,0 +1,100 @@
+"""Partial ancestral graphs: what the diagrams with the same independences share, if causes may be hidden."""
+
+from collections.abc import Iterable, Set
+
+from doable.core.errors import DoableError
+from doable.core.names import quote
+from doable.graph.graph import Edge, Graph, edge_lines
+from doable.graph.pattern import Pattern
+from doable.graph.separators import Nodes, Separators
+
+
+class PAG:
+    """An arrowhead says that its node does not cause the other, a tail that it does, and a circle that either may hold.
+
+    `edges` are A -> B, `bidirected` A <-> B, `half_directed` A @-> B, and `undirected` A @-@ B. Unlike in a
+    diagram, A -> B may stand for an indirect or a confounded effect (Zhang 2008).
+    """
+
+    latent: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        nodes: Iterable[str] = (),
+        edges: Iterable[Edge] = (),
+        bidirected: Iterable[Edge] = (),
+        undirected: Iterable[Edge] = (),
+        half_directed: Iterable[Edge] = (),
+    ) -> None:
+        self.edges, self.half_directed = tuple(dict.fromkeys(edges)), tuple(dict.fromkeys(half_directed))
+        self._heads = heads = Graph(nodes, self.edges + self.half_directed, bidirected, undirected)
+        self.nodes, self.bidirected, self.undirected = heads.nodes, heads.bidirected, heads.undirected
+        self.index = heads.index
+        self._pairs: set[frozenset[str]] = set()
+        for a, b in self.edges + self.half_directed + self.bidirected + self.undirected:
+            if frozenset((a, b)) in self._pairs:
+                raise DoableError(f"{quote(a)} and {quote(b)} are joined twice; a PAG has one edge for a pair")
+            self._pairs.add(frozenset((a, b)))
+
+    @property
+    def graph(self) -> "PAG":
+        """The graph itself."""
+        return self
+
+    def member(self) -> Graph | None:
+        """Give one ancestral graph of the class; None if there is none (Zhang 2008, Theorem 2)."""
+        if (circles := Pattern(self.nodes, (), self.undirected).member()) is None:
+            return None
+        try:
+            return Graph(self.nodes, [*self._heads.edges, *circles], self.bidirected)
+        except DoableError:
+            return None
+
+    def possible_descendants(self, nodes: Iterable[str], avoided: Iterable[str] = ()) -> set[str]:
+        """Give the nodes that are reached without going against an arrowhead."""
+        return Pattern(self.nodes, self._heads.edges, self.undirected).below(nodes, avoided)
+
+    def visible(self, a: str, b: str) -> bool:
+        """Tell whether a -> b is surely free of confounding: something that is not adjacent to b points into a."""
+        parents = {u for u, v in self.edges if v == b}
+        stack, seen = [a] if a in parents else [], {a}
+        while stack:
+            v = stack.pop()
+            spouses = {u for pair in self.bidirected if v in pair for u in pair} - {v}
+            if any(u != b and frozenset((u, b)) not in self._pairs for u in spouses.union(self._heads.parents(v))):
+                return True
+            stack += (spouses & parents) - seen
+            seen |= spouses
+        return False
+
+    def causal_starts(self, x: Set[str], y: Set[str]) -> list[Edge]:
+        """Give the first edges of the paths by which `x` may affect `y`."""
+        pairs = [*self._heads.edges, *self.undirected, *((b, a) for a, b in self.undirected)]
+        return [(a, b) for a, b in pairs if a in x and b not in x and self.possible_descendants([b], x) & y]
+
+    def adjustment_set(self, x: Set[str], y: Set[str], given: Set[str]) -> Nodes | None:
+        """Find a set that, with `given`, is valid in every diagram of the class (Perković et al. 2018)."""
+        starts, member = self.causal_starts(x, y), self.member()
+        if member is None or not all(self.visible(a, b) for a, b in starts):
+            return None
+        reached = self.possible_descendants([b for _, b in starts], x)
+        carriers = [v for v in reached if self.possible_descendants([v], x) & y]
+        search = Separators(member.changed(edges=[e for e in member.edges if e not in starts]), x, y, given)
+        return search.nearest(search.allowed(self.possible_descendants(carriers)))
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        return self._heads, frozenset(self.edges)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PAG) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __str__(self) -> str:
+        kinds = {"->": self.edges, "<->": self.bidirected, "@->": self.half_directed, "@-@": self.undirected}
+        return "\n".join(["pag {", *edge_lines(self.nodes, kinds, {}), "}"])
+
+    def __repr__(self) -> str:
+        return f"<PAG of {len(self.nodes):,} nodes and {len(self._pairs):,} edges>"

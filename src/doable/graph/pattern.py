@@ -1,0 +1,139 @@
+"""A partly directed graph that is open to change, and the DAGs that it stands for."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from typing import Generic, TypeVar
+
+V = TypeVar("V", int, str)
+
+
+class Pattern(Generic[V]):
+    """Arrows, and `loose` edges that may point either way so long as they make no cycle and no new collider."""
+
+    def __init__(
+        self, nodes: Iterable[V], edges: Iterable[tuple[V, V]] = (), loose: Iterable[tuple[V, V]] = ()
+    ) -> None:
+        self.nodes: tuple[V, ...] = tuple(nodes)
+        self.parents: dict[V, set[V]] = {v: set() for v in self.nodes}
+        self.children: dict[V, set[V]] = {v: set() for v in self.nodes}
+        self.loose: dict[V, set[V]] = {v: set() for v in self.nodes}
+        for a, b in edges:
+            self.direct(a, b)
+        for a, b in loose:
+            self.loosen(a, b)
+
+    def adjacent(self, a: V, b: V) -> bool:
+        """Tell whether any edge joins two nodes."""
+        return b in self.loose[a] or b in self.parents[a] or b in self.children[a]
+
+    def direct(self, a: V, b: V) -> None:
+        """Put a -> b in place of a -- b, or of no edge."""
+        self.loose[a].discard(b)
+        self.loose[b].discard(a)
+        self.parents[b].add(a)
+        self.children[a].add(b)
+
+    def loosen(self, a: V, b: V) -> None:
+        """Put a -- b in place of a -> b, or of no edge."""
+        self.remove(a, b)
+        self.loose[a].add(b)
+        self.loose[b].add(a)
+
+    def remove(self, a: V, b: V) -> None:
+        """Take out a -> b or a -- b."""
+        self.loose[a].discard(b)
+        self.loose[b].discard(a)
+        self.parents[b].discard(a)
+        self.children[a].discard(b)
+
+    def below(self, start: Iterable[V], avoided: Iterable[V] = (), surely: bool = False) -> set[V]:
+        """Give the nodes that are reached along arrows and, unless `surely`, loose edges."""
+        stack, walls = list(start), set(avoided)
+        seen = walls.union(stack)
+        while stack:
+            v = stack.pop()
+            new = (self.children[v] if surely else self.children[v] | self.loose[v]) - seen
+            seen |= new
+            stack += new
+        return seen - walls
+
+    def forced(self, a: V, b: V) -> bool:
+        """Tell whether one of Meek's (1995) four rules directs a -- b as a -> b."""
+        for c in self.parents[a]:
+            if not self.adjacent(c, b):
+                return True
+        if not self.parents[b]:
+            return False
+        beside = [c for c in self.parents[b] if self.adjacent(a, c)]
+        return bool(beside) and (
+            not self.children[a].isdisjoint(beside)
+            or any(not self.adjacent(c, d) for c, d in combinations(self.loose[a].intersection(beside), 2))
+            or any(d != b and not self.adjacent(d, b) for c in beside for d in self.parents[c] & self.loose[a])
+        )
+
+    def _around(self, a: V, b: V) -> list[V]:
+        return [a, b, *self.children[b]]
+
+    def _loose_at(self, nodes: Iterable[V]) -> list[tuple[V, V]]:
+        pairs: list[tuple[V, V]] = []
+        for u in nodes:
+            for w in sorted(self.loose[u]):
+                pairs += (u, w), (w, u)
+        return pairs
+
+    def completed(self, among: Iterable[V] | None = None, wary: bool = False) -> "Pattern[V]":
+        """Direct every edge that the rules force. If `wary`, the arrows may be at odds, and no cycle is closed."""
+        stack = self._loose_at(self.nodes if among is None else among)
+        while stack:
+            a, b = stack.pop()
+            if b in self.loose[a] and self.forced(a, b):
+                if wary and (self.forced(b, a) or a in self.below([b], surely=True)):
+                    continue
+                self.direct(a, b)
+                stack += self._loose_at(self._around(a, b))
+        return self
+
+    def collides(self, a: V, b: V) -> bool:
+        """Tell whether a -> b meets another arrow, from a node that is not adjacent to a."""
+        return any(c != a and not self.adjacent(a, c) for c in self.parents[b])
+
+    def loosened(self, among: Iterable[V] | None = None) -> "Pattern[V]":
+        """Undirect all the arrows, into some nodes, that make no collider. `completed` then gives the class."""
+        nodes = self.nodes if among is None else among
+        free = [(a, b) for b in nodes for a in self.parents[b] if not self.collides(a, b)]
+        for a, b in free:
+            self.loosen(a, b)
+        return self
+
+    def cliques(self, nodes: Iterable[V]) -> Iterator[frozenset[V]]:
+        """Yield each subset of `nodes` whose members are all adjacent."""
+        stack: list[tuple[frozenset[V], list[V]]] = [(frozenset(), sorted(nodes))]
+        while stack:
+            clique, rest = stack.pop()
+            yield clique
+            stack += [(clique | {v}, [w for w in rest[:i] if self.adjacent(v, w)]) for i, v in enumerate(rest)]
+
+    def order(self) -> list[V] | None:
+        """Give the causal order of one DAG that fits; None if none does (Dor & Tarsi 1992)."""
+        left, order, stack = set(self.nodes), [], list(self.nodes)
+        while stack:
+            v = stack.pop()
+            if v in left and left.isdisjoint(self.children[v]):
+                loose = self.loose[v] & left
+                if all(u == w or self.adjacent(u, w) for u in loose for w in loose | self.parents[v]):
+                    left.remove(v)
+                    order.append(v)
+                    stack += sorted(loose | self.parents[v])
+        return None if left else order[::-1]
+
+    def member(self) -> list[tuple[V, V]] | None:
+        """Give the arrows of one DAG that fits; None if none does."""
+        if (order := self.order()) is None:
+            return None
+        rank, (edges, loose) = {v: i for i, v in enumerate(order)}, self.lists()
+        return edges + [(a, b) if rank[a] < rank[b] else (b, a) for a, b in loose]
+
+    def lists(self) -> tuple[list[tuple[V, V]], list[tuple[V, V]]]:
+        """Give the arrows and the loose edges."""
+        edges = [(a, b) for a in self.nodes for b in sorted(self.children[a])]
+        return edges, [(a, b) for a in self.nodes for b in sorted(self.loose[a]) if a < b]

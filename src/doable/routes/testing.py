@@ -1,0 +1,97 @@
+"""Testing a diagram against data."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from doable.algebra.expression import Expression
+from doable.answers.answer import Answer
+from doable.answers.report import Report, Suggestion
+from doable.checking.implied import implied
+from doable.checking.repairs import failures, repairs
+from doable.checking.tester import FEWEST_ROWS, Tester
+from doable.core.errors import DoableError
+from doable.core.files import FilePath
+from doable.core.names import counted, names
+from doable.core.progress import shown
+from doable.data.sheet import Sheet
+from doable.formats.models import Model
+from doable.graph.graph import Graph
+from doable.graph.pag import PAG
+from doable.graph.pattern import Pattern
+from doable.routes.asking import ask
+from doable.routes.numbers import check_options
+from doable.routes.reading import read_class
+
+MOST_TESTS = 100_000
+
+
+def check(
+    graph: "Model | PAG | FilePath",
+    data: object,
+    question: str | Expression | None = None,
+    *,
+    counts: str | None = None,
+    assume: Iterable[str] = (),
+    level: float = 0.95,
+    seed: int = 0,
+) -> Report:
+    """Test the independences that a diagram implies, and suggest edges that would repair it.
+
+    A true diagram passes with probability `level`. With a `question`, each repair comes with its answer.
+    """
+    check_options(level, seed)
+    drawn, assume = read_class(graph).graph, [assume] if isinstance(assume, str) else list(assume)
+    diagram = _member(drawn)
+    projected = diagram.project()
+    variables = [v for v in projected.nodes if v not in projected.marked("selected")]
+    sheet = Sheet(data, [*diagram.nodes, *filter(None, [counts])])
+    for v in variables:
+        sheet.require_measured(v)
+    if len(claims := list(islice(implied(projected), MOST_TESTS + 1))) > MOST_TESTS:
+        raise DoableError(f"the diagram implies over {MOST_TESTS:,} independences; check a part of it")
+    table = sheet.dataset(variables if claims else (), counts)
+    if claims and not FEWEST_ROWS <= table.counts.sum() < 1e9:
+        raise DoableError(f"a check takes from {FEWEST_ROWS} to a billion units, not {table.counts.sum():,.0f}")
+    tester, warnings = Tester(table, seed), list(sheet.notes)
+    tested = sum(tester.test(claim) is not None for claim in shown(claims, "testing"))
+    if constant := [v for v, column in table.columns.items() if len(column.levels) == 1]:
+        warnings.append(f"{names(constant)} never varies, so no independence about it can fail.")
+    if gaps := [v for v, column in table.columns.items() if not column.present.all()]:
+        warnings.append(
+            f"Cells are missing in {names(gaps)}. Each test takes the rows that have its variables, "
+            "which assumes that the gaps are completely at random."
+        )
+    if tested < len(claims):
+        warnings.append(f"Too few rows have the variables of {counted(len(claims) - tested, 'independence')}.")
+
+    def answer(own: Graph | PAG) -> Answer | None:
+        return (
+            None if question is None else ask(question, own, data, counts=counts, assume=assume, level=level, seed=seed)
+        )
+
+    failed, suggestions = failures(projected, tester, 1 - level), []
+    for repair in repairs(projected, failed, tester, 1 - level) if failed else ():
+        mended = repair.applied(diagram)
+        if isinstance(drawn, Graph) and drawn.undirected:
+            mended = repair.applied(drawn)
+        suggestions.append(
+            Suggestion(*repair[:3], mended, len(repair.failures), None if isinstance(drawn, PAG) else answer(mended))
+        )
+    return Report(tested, failed, suggestions, level, "; ".join(tester.methods), warnings, answer(drawn))
+
+
+def _member(graph: Graph | PAG) -> Graph:
+    """Give one diagram of a class, all of which imply the same independences."""
+    if isinstance(graph, PAG):
+        member = graph.member()
+    elif not graph.undirected:
+        member = graph
+    else:
+        loose = {v for pair in graph.undirected for v in pair}
+        if both := loose.intersection(v for pair in graph.bidirected for v in pair):
+            raise DoableError(f"{names(sorted(both))} has both -- and <->; give its undirected edges a direction")
+        edges = Pattern(graph.nodes, graph.edges, graph.undirected).member()
+        member = None if edges is None else graph.changed(edges=edges, undirected=())
+    if member is None:
+        raise DoableError("every way to direct the undirected edges makes a cycle or a new collider; direct some")
+    return member
