@@ -83,3 +83,11 @@ def test_gaps_counts_and_bad_input():
         doable.check(LACKING, rows.drop(columns="W"))
     with pytest.raises(DoableError, match="from 20"):
         doable.check(LACKING, rows[:5])
+
+
+@pytest.mark.parametrize("shape", ["max(A, B)", "tanh(2*(A + B))", "exp(A)"])
+def test_a_shape_that_both_sides_share_is_no_dependence(shape):
+    model = doable.parse(
+        f"A := Normal(0,1); B := A + Normal(0,2); X := {shape} + Normal(0,.3); Y := {shape} + Normal(0,.3)"
+    )
+    assert sum(doable.check(model, doable.sample(model, 2000, seed=seed)).rejected for seed in range(30)) <= 4

@@ -16,7 +16,8 @@ from doable.stats.crossfit import CrossFit
 from doable.stats.features import Part
 from doable.stats.ridge import fit_best_ridge
 
-_MOST_STATES = 8
+_MOST_STATES, _MOST_BUMPS = 8, 100
+_KNOTS = (0, 0.005, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995)
 _SHARES = (0.7, 0.15, 0.15)  # of the level, for a shift in the mean, in the spread, and in a condition's slope
 
 
@@ -41,6 +42,21 @@ def _functions(column: Column) -> Floats:
     return _standard(np.array([line, soft**2, soft**3, soft**4]))
 
 
+def _bumps(points: Floats, most: int) -> Floats:
+    """Give smooth bumps around some points that lie far apart, from which any joint shape can be built."""
+    distances = [((points - points.mean(1, keepdims=True)) ** 2).sum(0)]
+    nearest = distances[0]
+    while len(distances) < most and nearest.max() > 0:
+        distances.append(((points - points[:, [nearest.argmax()]]) ** 2).sum(0))
+        nearest = np.minimum(nearest, distances[-1])
+    return np.asarray(1 / np.sqrt(1 + np.array(distances) / (8 * nearest.mean() or 1)))
+
+
+def _hinges(fitted: Floats) -> Floats:
+    """Give a fitted value, and the pieces of any bent line of it."""
+    return np.asarray(np.maximum(fitted - np.quantile(fitted, _KNOTS)[:, None], 0))
+
+
 class Residuals:
     """Tests one variable against others, given the same conditions, on complete rows."""
 
@@ -57,23 +73,26 @@ class Residuals:
                 break
             self._parts[part] = None
         self._slopes = np.concatenate([np.zeros((0, len(data))), *(self._basis.part((a,))[:2] for a in lines)])[:6]
-        own = self._categorical = _categorical(data[y])
-        functions = _functions(data[y])
-        if own:
-            self._targets = [self._left(functions, True)]
-        else:  # cutting the tails of y itself would bend its regression
-            rest = self._left(_standard(data[y].cells[None]), False)
-            usual = np.quantile(abs(rest), 0.9) or 1.0
-            rest = np.tanh(rest / (2 * usual)) * (usual > 1e-6)
-            self._targets = [rest, self._left(abs(rest), False)]
-        design = _standard(self._basis.design(list(self._parts))[0])
+        further = []
+        if len(given) > 1 and any(atom.kind == "slow" for atom in atoms):
+            points = np.concatenate([self._basis.part((atom,))[:_MOST_STATES] for atom in lines])
+            further.append(_bumps(np.tanh(points / 2), min(len(data) // 15, _MOST_BUMPS)))
+        categorical = _categorical(data[y])  # a number keeps its tails here, as cutting would bend its regression
+        whole = _functions(data[y]) if categorical else _standard(data[y].cells[None])
+        rest = self._left(whole, categorical)
+        further += [_hinges((whole - rest)[0])] if given and not categorical and len(data) >= 200 else []
+        design = _standard(np.concatenate([self._basis.design(list(self._parts))[0], *further]))
         design[0] = 1
         design *= self._root
         values, vectors = np.linalg.eigh(design @ design.T)
         kept = values > 1e-10 * values[-1]
         self._span = (vectors[:, kept] / np.sqrt(values[kept])).T @ design
         self._spare = data.counts.sum() - len(self._span)
-        self._targets = list(map(self._projected, self._targets))
+        self._targets = [rest := self._projected(rest)]
+        if not categorical:
+            usual = np.quantile(abs(rest), 0.9) or 1.0
+            rest = np.tanh(rest / (2 * usual)) * (usual > 1e-6)
+            self._targets = [self._projected(rest), self._projected(abs(rest))]
 
     def _left(self, rows: Floats, binary: bool, keep: bool = True) -> Floats:
         """Give what a learned regression on the conditions leaves of each row."""
@@ -91,7 +110,7 @@ class Residuals:
         """Give the p-value, and the dependence as a correlation."""
         functions = _functions(x)
         p, strength = self._related(self._projected(functions))
-        if p < 0.01 and self._given and strength < 0.3:  # make sure, with regressions learned for x as well
+        if p < 0.05 and self._given and strength < 0.5:  # make sure, with regressions learned for x as well
             p, strength = self._related(self._projected(self._left(functions, _categorical(x), keep=False)))
         return p, strength
 

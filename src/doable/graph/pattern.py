@@ -71,9 +71,6 @@ class Pattern(Generic[V]):
             or any(d != b and not self.adjacent(d, b) for c in beside for d in self.parents[c] & self.loose[a])
         )
 
-    def _around(self, a: V, b: V) -> list[V]:
-        return [a, b, *self.children[b]]
-
     def _loose_at(self, nodes: Iterable[V]) -> list[tuple[V, V]]:
         pairs: list[tuple[V, V]] = []
         for u in nodes:
@@ -85,12 +82,12 @@ class Pattern(Generic[V]):
         """Direct every edge that the rules force. If `wary`, the arrows may be at odds, and no cycle is closed."""
         stack = self._loose_at(self.nodes if among is None else among)
         while stack:
-            a, b = stack.pop()
+            a, b = pair = stack.pop()
             if b in self.loose[a] and self.forced(a, b):
                 if wary and (self.forced(b, a) or a in self.below([b], surely=True)):
                     continue
                 self.direct(a, b)
-                stack += self._loose_at(self._around(a, b))
+                stack += self._loose_at(pair) + self._loose_at(self.children[pair[1]])
         return self
 
     def collides(self, a: V, b: V) -> bool:
