@@ -166,3 +166,8 @@ def test_the_command_line_closes_the_loop(rows, tmp_path, capsys):
     capsys.readouterr()
     assert main(["check", graph, data, "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["suggestions"][0]["y"] == "D"
+
+
+def test_paths_that_cancel_make_no_false_collider():
+    text = "A := {0}; B := A + {0}; C := A + {0}; D := B - C + {0}".format("Normal(0, 1)")
+    assert doable.discover(doable.sample(doable.parse(text), 3000), "pc") == doable.parse("A -- {B C} -> D")

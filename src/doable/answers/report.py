@@ -91,7 +91,8 @@ class Report:
             return sentence
         before, after = self.answer.value, answer.value
         moved = f"; a move of {after - before:+.3g}" if isinstance(before, float) and isinstance(after, float) else ""
-        return f"{sentence} Then {headline(answer)}{moved}."
+        same = headline(answer) == headline(self.answer)
+        return f"{sentence} The answer stays." if same else f"{sentence} Then {headline(answer)}{moved}."
 
 
 def _failure(failure: Failure) -> str:

@@ -1,5 +1,6 @@
 """Answers in words, for a terminal."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import floor, isfinite, log10
@@ -50,7 +51,12 @@ def describe(answer: Answer) -> str:
 
 def headline(answer: Answer) -> str:
     """Write the result on one line."""
-    return ", ".join(" ".join(line.split()) for line in _result(answer) if line)
+    lines = list(filter(None, _result(answer)))
+    if len(lines) > 1 and lines[1].startswith(" "):  # a table
+        header, *rows = (re.split(" {2,}", line.strip()) for line in lines[1:])
+        cells = (", ".join(map(" ".join, zip(header, row, strict=False))) for row in rows)
+        return f"{lines[0]}: {'; '.join(cells)}"
+    return ", ".join(lines)
 
 
 def _case(case: Case) -> str:

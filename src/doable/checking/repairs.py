@@ -83,4 +83,5 @@ def repairs(graph: Graph, failed: Sequence[Failure], tester: Tester, alpha: floa
         cost += _LOST_TEST * (testable - sum(1 for _ in implied(changed)))
         _, explained = tester.test(Independence(x, y, frozenset(graph.parents(y)) - selected)) or (1, 0)
         ranked.append(((cost, arrow != "->", -explained), repair))
-    return [repair for _, repair in sorted(ranked, key=lambda own: own[0])[:_MOST_REPAIRS]]
+    best = [repair for _, repair in sorted(ranked, key=lambda own: own[0])[:_MOST_REPAIRS]]
+    return [repair for repair in best if best[0].failures or not repair.failures]

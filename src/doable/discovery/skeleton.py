@@ -129,9 +129,15 @@ class Skeleton:
         return given
 
     def colliders(self) -> list[Triple]:
-        """List the triples whose ends are more dependent given the middle than without it; the clearest first."""
-        triples = list(self.unshielded())
-        tests = [(a, b, *given - {middle}, last) for (a, middle, b), given in triples for last in (-1, middle)]
-        without, within = self.information.deviates(padded(tests)).reshape(-1, 2).T
-        clear = (within > without) & (without < self.limit) & (within > self.limit / 2)
+        """List the triples whose ends are more dependent given the middle than without it; the clearest first.
+
+        Two paths may cancel, so the ends must also depend given all the neighbours that they share.
+        """
+        triples, neighbours, tests = list(self.unshielded()), self.neighbours(), []
+        for (a, middle, b), given in triples:
+            tests += [
+                (a, b, *own) for own in (given - {middle}, given | {middle}, given | neighbours[a] & neighbours[b])
+            ]
+        without, within, beside = self.information.deviates(padded(tests)).reshape(-1, 3).T
+        clear = (within > without) & (without < self.limit) & (np.minimum(within, beside) > self.limit / 2)
         return [triples[i][0] for i in np.argsort(without - within, kind="stable") if clear[i]]

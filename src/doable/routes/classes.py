@@ -16,6 +16,8 @@ from doable.graph.pag import PAG
 from doable.graph.pattern import Pattern
 
 MOST_CASES = 256
+RIGHT = "The diagram is right: it leaves out no arrow and no hidden common cause."
+_IN_CLASS = "The true diagram is one of those that the PAG stands for."
 _LEARNED = "The graph was learned from data, and may be wrong; no interval here allows for that."
 
 Route = Callable[[Graph], Answer]
@@ -53,6 +55,7 @@ def over_class(
         if not observed:
             raise DoableError("experiments need a diagram, and a PAG stands for many; draw the one that you believe")
         found = _over_pag(asked, graph, answer)
+        found = replace(found, assumptions=[_IN_CLASS, *(own for own in found.assumptions if own != RIGHT)])
     else:
         found = _over_pattern(asked, graph, identify, answer) if observed and _matters(asked, graph) else answer(graph)
     if not getattr(graph, "method", None):

@@ -21,7 +21,7 @@ from doable.identification.effects import Spelling
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.linear import LINEAR, instrumented
 from doable.identification.questions import Identification
-from doable.routes.classes import over_class
+from doable.routes.classes import RIGHT, over_class
 from doable.routes.reading import read_assumptions, read_class, read_question
 from doable.routes.studies import Experiments, read_studies
 
@@ -69,7 +69,6 @@ def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple
     if not regimes:
         raise DoableError("without observational data there must be an experiment; list one in experiments=")
     asked, question, notes = spelling.asked, spelling.question, list(dict.fromkeys(spelling.notes))
-    right = "The diagram is right: it leaves out no arrow and no hidden common cause."
     try:
         found = identification(question, graph, regimes, spelling.pairs)
     except Undecided as doubt:
@@ -77,7 +76,7 @@ def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple
     except Unidentified as failure:
         if "linear" in spelling.assume and OBSERVATION in regimes and (slope := instrumented(asked, graph)):
             grounds = Grounds(slope.formula(spelling.question), lambda: None)
-            return Answer(asked, "identified", assumptions=[right, LINEAR], grounds=lambda: grounds), None
+            return Answer(asked, "identified", assumptions=[RIGHT, LINEAR], grounds=lambda: grounds), None
         from doable.witness.witness import Witness
 
         witness = Witness(question, graph, tuple(regimes), spelling.pairs, failure)
@@ -87,7 +86,7 @@ def decide(spelling: Spelling, graph: Graph, regimes: Sequence[Regime]) -> tuple
             answer = replace(answer, status="undecided", witness=None, warnings=[reason])
         return answer, None
     if any(term != formula for term, formula in found.formulas.items()):
-        notes = [right, "Every group that the formula conditions on occurs (positivity).", *notes]
+        notes = [RIGHT, "Every group that the formula conditions on occurs (positivity).", *notes]
     grounds = Grounds(found.formula, lambda: found.proof(asked))
     return Answer(asked, "identified", assumptions=notes, grounds=lambda: grounds), found
 
