@@ -51,7 +51,26 @@ def compare(title, truth, rows, methods, discrete=False, slow=()):
         print(f"| {title} | {method} | {' | '.join(cells)} |", flush=True)
 
 
+def growth(rng):
+    print("\n### `discover` with its defaults, on large tables\n")
+    print("| data | time | structural Hamming distance | edges |\n|---|---|---|---|")
+    for size, n, discrete in ((1000, 5000, False), (30, 10**6, False), (30, 10**6, True)):
+        truth = random_dag(rng, size, 2)
+        rows = doable.sample(random_network(rng, truth), n) if discrete else linear_data(rng, truth, n)
+        graph, seconds = timed(partial(doable.discover, rows), once=True)
+        title, wrong = (
+            "discrete" if discrete else "linear",
+            distance(ends_of(graph), ends_of(doable.equivalence_class(truth))),
+        )
+        print(f"| {size:,} {title}, {n:,} rows | {duration(seconds)} | {wrong} | {len(truth.edges)} |", flush=True)
+
+
 def run(options):
+    against_peers(options)
+    growth(np.random.default_rng(options.seed))
+
+
+def against_peers(options):
     print("\n### `discover` on 5,000 rows: time, and structural Hamming distance\n")
     print("| data | method | doable | andrey-core | ratio | causal-learn |\n|---|---|---|---|---|---|")
     rng = np.random.default_rng(options.seed)

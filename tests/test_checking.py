@@ -79,6 +79,8 @@ def test_gaps_counts_and_bad_input():
     report = doable.check(LACKING, rows.assign(W=rows.W.mask(rows.index < 50)))
     assert report.rejected
     assert "missing in W" in report.warnings[0]
+    constant = doable.check(LACKING, rows.assign(W=1, Y=np.sin(rows.index), X=np.cos(rows.index**2)))
+    assert (constant.rejected, constant.warnings[0][:14]) == (False, "W never varies")
     with pytest.raises(DoableError, match="latent W"):
         doable.check(LACKING, rows.drop(columns="W"))
     with pytest.raises(DoableError, match="from 20"):

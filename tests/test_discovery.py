@@ -62,6 +62,11 @@ def test_each_kind_of_data(form, text, method):
     assert form in found.reason
 
 
+def test_curves_are_not_sought_if_lines_are_assumed():
+    rows = doable.sample(doable.parse("A := Uniform(-2, 2); B := A**2 + Normal(0, 1)"), 2000)
+    assert (doable.discover(rows), doable.discover(rows, linear=True)) == (doable.parse("A -- B"), doable.parse("A; B"))
+
+
 def test_fci_shows_a_hidden_cause(tmp_path):
     text = "latent U := {0}; A := {0}; D := {0}; B := A + U + {0}; C := D + U + {0}".format("Normal(0, 1)")
     found = doable.discover(doable.sample(doable.parse(text), 3000), "fci")

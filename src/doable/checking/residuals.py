@@ -116,7 +116,7 @@ class Residuals:
 
     def _related(self, own: Floats) -> tuple[float, float]:
         mean, *spread = self._targets
-        varying = self._projected((own[:1] * self._slopes).reshape(-1, len(self._root)))
+        varying = self._projected((own[:1, None] * self._slopes).reshape(-1, len(self._root)))
         found = [
             self._score(mean, own),
             self._score(spread[0] if spread else mean[:0], own),

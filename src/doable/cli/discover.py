@@ -1,6 +1,7 @@
 """`doable discover`."""
 
 from json import dumps
+from typing import Any
 
 import doable
 from doable.cli.options import Flag, Many, listed
@@ -16,6 +17,7 @@ def discover(
     tier: Many = None,
     ignore: Many = None,
     counts: str | None = None,
+    linear: Flag = False,
     alpha: float | None = None,
     bootstrap: int = 0,
     seed: int = 0,
@@ -42,6 +44,8 @@ def discover(
         Columns to leave out.
     counts
         The column that says how many units each row stands for.
+    linear
+        Take all effects as straight lines, and look for no curves.
     alpha
         The level of the tests of pc and fci.
     bootstrap
@@ -54,8 +58,8 @@ def discover(
         Print the graph as JSON.
     """
     tiers = [listed([own]) for own in tier or ()]
-    options = {"ignore": listed(ignore), "counts": counts, "alpha": alpha, "bootstrap": bootstrap, "seed": seed}
-    graph = doable.discover(data, method, require or (), forbid or (), tiers, **options)  # type: ignore[arg-type]
+    options: dict[str, Any] = {"ignore": listed(ignore), "counts": counts, "linear": linear, "alpha": alpha}
+    graph = doable.discover(data, method, require or (), forbid or (), tiers, bootstrap=bootstrap, seed=seed, **options)
     print(dumps(graph.to_dict(), indent=2) if json else graph.describe())
     if out is not None:
         doable.save(graph, out)

@@ -40,6 +40,7 @@ def discover(
     *,
     ignore: Names = (),
     counts: str | None = None,
+    linear: bool = False,
     alpha: float | None = None,
     bootstrap: int = 0,
     seed: int = 0,
@@ -47,8 +48,9 @@ def discover(
     """Learn a graph from a table. An edge that the data cannot orient stays undirected.
 
     `method` is "auto", "pc", "ges", "boss", "lingam" or, if there may be hidden common causes, "fci".
-    `require` and `forbid` list edges; `tiers` lists groups of variables, the earliest first. `alpha` is the
-    level of the tests of PC and FCI. `bootstrap` is the number of resamples behind `.stability`.
+    `require` and `forbid` list edges; `tiers` lists groups of variables, the earliest first. `linear` takes
+    all effects as straight lines. `alpha` is the level of the tests of PC and FCI. `bootstrap` is the number
+    of resamples behind `.stability`.
     """
     if (method := str(method).lower().replace("directlingam", "lingam")) not in METHODS:
         raise DoableError(f"method must be one of {listing(METHODS)}, not {method!r}")
@@ -58,7 +60,7 @@ def discover(
         raise DoableError("bootstrap and seed must be whole numbers, zero or more")
     ignore, warnings = [ignore] if isinstance(ignore, str) else list(ignore), list[str]()
     table = read_columns(Sheet(data, ()), counts, ignore, warnings)
-    statistics = Statistics(table, warnings)
+    statistics = Statistics(table, linear, warnings)
     knowledge = Knowledge(statistics.variables, require, forbid, tiers)
     level = alpha or min(0.01, 0.5 / len(table.columns))
     search = _Search(statistics, knowledge, list(table.columns), level, warnings)

@@ -65,7 +65,7 @@ def _powers(column: Column, centre: float, spread: float) -> Filler:
 class Statistics:
     """The `variables` that vary, in the order of their names, and the `form` of dependence that suits them."""
 
-    def __init__(self, data: Dataset, warnings: list[str]) -> None:
+    def __init__(self, data: Dataset, linear: bool, warnings: list[str]) -> None:
         self.data, self.variables = data, sorted(data.columns)
         self.constant = [v for v in self.variables if (cells := data[v].cells).min() == cells.max()]
         if self.constant:
@@ -77,7 +77,7 @@ class Statistics:
             own and (bool(c.labels) or len(c.levels) <= _ORDINAL) for c, own in zip(columns, few, strict=True)
         ]
         numbers = [c for c, own in zip(columns, self._worded, strict=True) if not own]
-        self._curved = not all(few) and _has_curves(self.sample(_SAMPLE, numbers))
+        self._curved = not all(few) and not linear and _has_curves(self.sample(_SAMPLE, numbers))
         kind = "discrete" if all(few) else "mixed" if any(self._worded) else "continuous"
         self.form = kind + ("" if all(few) else ", non-linear" if self._curved else ", linear")
         self.linear = self.form == "continuous, linear"

@@ -27,13 +27,19 @@ class PAG:
         half_directed: Iterable[Edge] = (),
     ) -> None:
         self.edges, self.half_directed = tuple(dict.fromkeys(edges)), tuple(dict.fromkeys(half_directed))
-        self._heads = heads = Graph(nodes, self.edges + self.half_directed, bidirected, undirected)
-        self.nodes, self.bidirected, self.undirected = heads.nodes, heads.bidirected, heads.undirected
-        self.index = heads.index
+        self._arrows, ends = self.edges + self.half_directed, (v for edge in self.half_directed for v in edge)
+        self._rest = rest = Graph([*nodes, *ends], self.edges, bidirected, undirected)
+        self.nodes, self.index, self.bidirected, self.undirected = (
+            rest.nodes,
+            rest.index,
+            rest.bidirected,
+            rest.undirected,
+        )
+        self._pattern = Pattern(self.nodes, self._arrows, self.undirected)
         self._pairs: set[frozenset[str]] = set()
         for a, b in self.edges + self.half_directed + self.bidirected + self.undirected:
-            if frozenset((a, b)) in self._pairs:
-                raise DoableError(f"{quote(a)} and {quote(b)} are joined twice; a PAG has one edge for a pair")
+            if a == b or frozenset((a, b)) in self._pairs:
+                raise DoableError(f"remove an edge of {quote(a)} and {quote(b)}; a PAG has one for each two nodes")
             self._pairs.add(frozenset((a, b)))
 
     @property
@@ -46,13 +52,13 @@ class PAG:
         if (circles := Pattern(self.nodes, (), self.undirected).member()) is None:
             return None
         try:
-            return Graph(self.nodes, [*self._heads.edges, *circles], self.bidirected)
+            return Graph(self.nodes, [*self._arrows, *circles], self.bidirected)
         except DoableError:
             return None
 
     def possible_descendants(self, nodes: Iterable[str], avoided: Iterable[str] = ()) -> set[str]:
         """Give the nodes that are reached without going against an arrowhead."""
-        return Pattern(self.nodes, self._heads.edges, self.undirected).below(nodes, avoided)
+        return self._pattern.below(nodes, avoided)
 
     def visible(self, a: str, b: str) -> bool:
         """Tell whether a -> b is surely free of confounding: something that is not adjacent to b points into a."""
@@ -61,7 +67,7 @@ class PAG:
         while stack:
             v = stack.pop()
             spouses = {u for pair in self.bidirected if v in pair for u in pair} - {v}
-            if any(u != b and frozenset((u, b)) not in self._pairs for u in spouses.union(self._heads.parents(v))):
+            if any(u != b and frozenset((u, b)) not in self._pairs for u in spouses.union(self._pattern.parents[v])):
                 return True
             stack += (spouses & parents) - seen
             seen |= spouses
@@ -69,7 +75,7 @@ class PAG:
 
     def causal_starts(self, x: Set[str], y: Set[str]) -> list[Edge]:
         """Give the first edges of the paths by which `x` may affect `y`."""
-        pairs = [*self._heads.edges, *self.undirected, *((b, a) for a, b in self.undirected)]
+        pairs = [*self._arrows, *self.undirected, *((b, a) for a, b in self.undirected)]
         return [(a, b) for a, b in pairs if a in x and b not in x and self.possible_descendants([b], x) & y]
 
     def adjustment_set(self, x: Set[str], y: Set[str], given: Set[str]) -> Nodes | None:
@@ -84,7 +90,7 @@ class PAG:
 
     @property
     def _key(self) -> tuple[object, ...]:
-        return self._heads, frozenset(self.edges)
+        return self._rest, frozenset(self.half_directed)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PAG) and self._key == other._key
