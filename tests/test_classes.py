@@ -58,6 +58,21 @@ def test_the_answer_or_the_bounds_span_the_class(rng, rounds):
     assert min(statuses.count("identified"), statuses.count("not_identifiable")) > len(statuses) / 5
 
 
+def test_adjustment_sets_of_a_class_are_those_of_every_member(rng, rounds):
+    for _ in range(rounds(400)):
+        pattern = doable.equivalence_class(random_network(rng, 6))
+        y, *x = rng.permutation(pattern.nodes)[: rng.choice([2, 2, 3])].tolist()
+        members = list(doable.equivalent_graphs(pattern))
+        rest = sorted(set(pattern.nodes) - {y, *x})
+        sets = (frozenset(own) for size in range(5) for own in combinations(rest, size))
+        valid = [own for own in sets if all(doable.check_adjustment(member, x, y, own) for member in members)]
+        try:
+            found = set(doable.adjustment_sets(pattern, x, y))
+        except doable.DoableError:
+            found = set()
+        assert found == {own for own in valid if not any(other < own for other in valid)}, (str(pattern), x, y)
+
+
 ROWS = "Z := Normal(0,1); I := Normal(0,1); X := Bernoulli(logistic(Z + I)); Y := 2*X + Z + Normal(0,1)"
 
 

@@ -74,7 +74,7 @@ def test_fci_shows_a_hidden_cause(tmp_path):
     doable.save(found, tmp_path / "found.dag")
     assert doable.load(tmp_path / "found.dag") == found == doable.parse(found.describe())
     with pytest.raises(DoableError, match="PAG"):
-        doable.adjustment_sets(found, "B", "C")
+        doable.front_door_sets(found, "B", "C")
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -178,7 +178,7 @@ def test_a_pag_offers_only_sets_that_are_valid(rng, rounds):
         for x, y in product(graph.nodes, repeat=2):
             if x != y and not pag.causal_starts({x}, {y}):
                 assert y not in graph.descendants(x)
-            elif x != y and (found := pag.adjustment_set({x}, {y}, set())) is not None:
+            for found in doable.adjustment_sets(pag, x, y) if x != y else ():
                 assert doable.check_adjustment(graph, x, y, found), (graph, x, y)
                 offered += 1
     assert offered > 30

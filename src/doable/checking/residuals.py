@@ -13,18 +13,12 @@ from doable.core.arrays import Floats
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.stats.crossfit import CrossFit
-from doable.stats.features import Part
+from doable.stats.features import Part, z_scores
 from doable.stats.ridge import fit_best_ridge
 
 _MOST_STATES, _MOST_BUMPS = 8, 100
 _KNOTS = (0, 0.005, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995)
 _SHARES = (0.7, 0.15, 0.15)  # of the level, for a shift in the mean, in the spread, and in a condition's slope
-
-
-def _standard(rows: Floats) -> Floats:
-    rows = rows - rows.mean(1, keepdims=True)
-    rows = rows / np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
-    return np.asarray(rows / np.maximum(rows.std(1, keepdims=True), 1e-300))
 
 
 def _categorical(column: Column) -> bool:
@@ -37,9 +31,9 @@ def _functions(column: Column) -> Floats:
         common = np.argsort(-np.bincount(column.codes, minlength=len(column.levels)), kind="stable")
         return np.asarray((column.codes == common[: min(len(common) - 1, _MOST_STATES), None]) * 1.0)
     low, high = np.quantile(column.cells, [0.01, 0.99])
-    line = _standard((column.cells.clip(low, high) if low < high else column.cells)[None])[0]
+    line = z_scores((column.cells.clip(low, high) if low < high else column.cells)[None])[0]
     soft = np.tanh(line / 1.5)
-    return _standard(np.array([line, soft**2, soft**3, soft**4]))
+    return z_scores(np.array([line, soft**2, soft**3, soft**4]))
 
 
 def _bumps(points: Floats, most: int) -> Floats:
@@ -78,10 +72,10 @@ class Residuals:
             points = np.concatenate([self._basis.part((atom,))[:_MOST_STATES] for atom in lines])
             further.append(_bumps(np.tanh(points / 2), min(len(data) // 15, _MOST_BUMPS)))
         categorical = _categorical(data[y])  # a number keeps its tails here, as cutting would bend its regression
-        whole = _functions(data[y]) if categorical else _standard(data[y].cells[None])
+        whole = _functions(data[y]) if categorical else z_scores(data[y].cells[None])
         rest = self._left(whole, categorical)
         further += [_hinges((whole - rest)[0])] if given and not categorical and len(data) >= 200 else []
-        design = _standard(np.concatenate([self._basis.design(list(self._parts))[0], *further]))
+        design = z_scores(np.concatenate([self._basis.design(list(self._parts))[0], *further]))
         design[0] = 1
         design *= self._root
         values, vectors = np.linalg.eigh(design @ design.T)

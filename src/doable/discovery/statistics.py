@@ -11,6 +11,7 @@ from doable.core.memory import reserve
 from doable.core.names import names
 from doable.data.column import FEW_LEVELS, Column
 from doable.data.dataset import Dataset
+from doable.stats.features import z_scores
 from doable.stats.information import Gaussian, Information, Multinomial
 
 _BLOCK = 2**20  # cells at a time
@@ -19,13 +20,6 @@ _ORDINAL = 8  # beside continuous columns, numbers with more values than this ar
 
 
 Filler = Callable[[slice, Floats], None]  # writes a column's functions, on some rows, into a block
-
-
-def _standard(rows: Floats) -> Floats:
-    rows = rows - rows.mean(1, keepdims=True)
-    rows /= np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
-    rows /= np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows) / rows.shape[1], 1e-300))[:, None]
-    return np.asarray(rows)
 
 
 def _has_curves(rows: Floats) -> bool:
@@ -86,7 +80,7 @@ class Statistics:
         """Give the standardised cells of evenly spaced units."""
         ends = self.data.counts.cumsum()
         rows = np.searchsorted(ends, np.linspace(0, ends[-1], min(most, round(ends[-1])), endpoint=False), "right")
-        return _standard(np.array([column.cells[rows] for column in columns or self._columns]))
+        return z_scores(np.array([column.cells[rows] for column in columns or self._columns]))
 
     def information(self, counts: Floats) -> Information:
         """Reduce the rows, each with a count, in one pass."""

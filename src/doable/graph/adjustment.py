@@ -9,8 +9,10 @@ from math import isfinite
 
 from doable.core.errors import DoableError
 from doable.core.names import names, quote
-from doable.graph.graph import Graph, Names
+from doable.graph.graph import Graph, Names, Undirected
+from doable.graph.pag import PAG
 from doable.graph.paths import Path, open_path
+from doable.graph.pattern import Pattern
 from doable.graph.reach import DOWN, GOAL, SEEN, UNSEEN, UP, WALL, without_arrows_in, without_arrows_out
 from doable.graph.separation import HasGraph, disjoint, graph_of, separated
 from doable.graph.separators import Nodes, Separators, constraints
@@ -57,20 +59,37 @@ class _Criterion:
             )
 
 
+def _representative(graph: Graph, x: Nodes, y: Nodes) -> Graph:
+    """Give one member of a class if all have the same valid sets: when no undirected edge starts an effect."""
+    if not graph.undirected or graph.bidirected or graph.latent or graph.marked("selected"):
+        return graph
+    pattern = Pattern(graph.nodes, graph.edges, graph.undirected)
+    if (edges := pattern.member()) is None:
+        return graph
+    for a, b in pattern.completed().deciding(x, y):
+        raise Undirected(f"No set is valid for both directions of {quote(a)} -- {quote(b)}; give it one.")
+    return graph.changed(edges=edges, undirected=())
+
+
 def _search(
-    graph: HasGraph, x: Names, y: Names, include: Names, exclude: Names, effect: str
+    graph: HasGraph | PAG, x: Names, y: Names, include: Names, exclude: Names, effect: str
 ) -> tuple[Separators, Nodes, Nodes] | None:
     """Give the search, the nodes that it may use, and those that must be used; None if those are forbidden."""
-    diagram = graph_of(graph)
+    partial = isinstance(graph, PAG) and effect == "total"
+    diagram = Graph(graph.graph.nodes) if partial else graph_of(graph)
     x, y, include, exclude = constraints(diagram, x, y, include, exclude)
-    criterion = _Criterion(diagram, x, y, include, effect)
-    if not criterion.forbidden.isdisjoint(criterion.search.given):
+    if isinstance(graph, PAG):
+        found = graph.criterion(x, y, include)
+    else:
+        own = _Criterion(_representative(diagram, x, y) if effect == "total" else diagram, x, y, include, effect)
+        found = own.search, own.forbidden
+    if found is None or not found[1].isdisjoint(found[0].given):
         return None
-    return criterion.search, criterion.search.allowed(criterion.forbidden | exclude), include
+    return found[0], found[0].allowed(found[1] | exclude), include
 
 
 def adjustment_sets(
-    graph: HasGraph, x: Names, y: Names, include: Names = (), exclude: Names = (), effect: str = "total"
+    graph: HasGraph | PAG, x: Names, y: Names, include: Names = (), exclude: Names = (), effect: str = "total"
 ) -> Iterator[Nodes]:
     """Yield, lazily, the minimal valid sets that hold `include` and avoid `exclude`. The first takes linear time.
 

@@ -78,15 +78,18 @@ class PAG:
         pairs = [*self._arrows, *self.undirected, *((b, a) for a, b in self.undirected)]
         return [(a, b) for a, b in pairs if a in x and b not in x and self.possible_descendants([b], x) & y]
 
-    def adjustment_set(self, x: Set[str], y: Set[str], given: Set[str]) -> Nodes | None:
-        """Find a set that, with `given`, is valid in every diagram of the class (Perković et al. 2018)."""
+    def criterion(self, x: Set[str], y: Set[str], given: Set[str]) -> tuple[Separators, Nodes] | None:
+        """Give the search for sets that are valid throughout the class, and the nodes that none may hold.
+
+        None if some effect may be confounded (Perković et al. 2018).
+        """
         starts, member = self.causal_starts(x, y), self.member()
         if member is None or not all(self.visible(a, b) for a, b in starts):
             return None
         reached = self.possible_descendants([b for _, b in starts], x)
         carriers = [v for v in reached if self.possible_descendants([v], x) & y]
         search = Separators(member.changed(edges=[e for e in member.edges if e not in starts]), x, y, given)
-        return search.nearest(search.allowed(self.possible_descendants(carriers)))
+        return search, frozenset(self.possible_descendants(carriers) - x)
 
     @property
     def _key(self) -> tuple[object, ...]:

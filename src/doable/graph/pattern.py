@@ -1,6 +1,6 @@
 """A partly directed graph that is open to change, and the DAGs that it stands for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import combinations
 from typing import Generic, TypeVar
 
@@ -101,6 +101,27 @@ class Pattern(Generic[V]):
         for a, b in free:
             self.loosen(a, b)
         return self
+
+    def deciding(self, x: Set[V], y: Set[V]) -> Iterator[tuple[V, V]]:
+        """Yield the loose edges that start a path by which `x` may affect `y`, in a completed pattern."""
+        for a in sorted(x):
+            for b in sorted(self.loose[a] - x, key=lambda v: (v not in y, v)):
+                if self._leads(b, y, self.parents[a].union(x)):
+                    yield a, b
+
+    def _leads(self, start: V, goals: Set[V], avoided: set[V]) -> bool:
+        """Follow the unshielded paths that never go against an arrow; no other can be causal where these are not."""
+        stack: list[tuple[V, V]] = [(start, start)]
+        seen = set(stack)
+        while stack:
+            u, v = stack.pop()
+            if v in goals:
+                return True
+            for w in (self.children[v] | self.loose[v]) - avoided:
+                if (v, w) not in seen and (u == v or not (u == w or self.adjacent(u, w))):
+                    seen.add((v, w))
+                    stack.append((v, w))
+        return False
 
     def cliques(self, nodes: Iterable[V]) -> Iterator[frozenset[V]]:
         """Yield each subset of `nodes` whose members are all adjacent."""

@@ -19,13 +19,15 @@ class HasGraph(Protocol):
         """Its diagram."""
 
 
-def graph_of(model: HasGraph) -> Graph:
+def graph_of(model: object) -> Graph:
     """Give a model's diagram."""
     graph = getattr(model, "graph", None)
     if isinstance(graph, Graph):
         return graph
     if graph is model is not None:
-        raise DoableError("a PAG stands for many diagrams, and this needs one; only ask and check take a PAG")
+        raise DoableError(
+            "a PAG stands for many diagrams, and this needs one; ask, check and adjustment_sets take a PAG"
+        )
     raise DoableError(f"expected a model from doable.load(path) or doable.parse(text), not a {type(model).__name__}")
 
 

@@ -11,6 +11,7 @@ from doable.algebra.proof import OBSERVATION, Regime
 from doable.answers.answer import Answer, Case, Grounds
 from doable.core.errors import DoableError
 from doable.core.names import listing, names, quote
+from doable.graph.adjustment import adjustment_sets
 from doable.graph.graph import Edge, Graph, Undirected
 from doable.graph.pag import PAG
 from doable.graph.pattern import Pattern
@@ -73,19 +74,6 @@ def _matters(asked: Expression, graph: Graph) -> bool:
     return False
 
 
-def _starts_effect(pattern: Pattern[str], a: str, b: str, x: Set[str], y: Set[str]) -> bool:
-    """Tell whether a -- b starts a path by which `x` may affect `y`. It is enough to follow unshielded ones."""
-    stack, seen, avoided = [("", b)], set[Edge](), x | pattern.parents[a]
-    while stack and b not in x:
-        u, v = stack.pop()
-        if v in y:
-            return True
-        onward = (pattern.children[v] | pattern.loose[v]) - avoided - {u}
-        stack += (steps := {(v, w) for w in onward if not (u and pattern.adjacent(u, w))} - seen)
-        seen |= steps
-    return False
-
-
 def _subclasses(asked: Expression, whole: Pattern[str]) -> Iterator[tuple[tuple[Edge, ...], list[Edge]]]:
     """Direct edges until the effect is the same throughout (Guo & Perković 2021). Yield those, and one member."""
     roles, stack = _roles(asked), [tuple[Edge, ...]()]
@@ -94,13 +82,8 @@ def _subclasses(asked: Expression, whole: Pattern[str]) -> Iterator[tuple[tuple[
         for a, b in (chosen := stack.pop()):
             pattern.direct(a, b)
         pattern.completed()
-        deciding = (
-            (a, b)
-            for x, y, given in sorted(roles or (), key=lambda own: list(map(sorted, own)))
-            for a in sorted(x)
-            for b in sorted(pattern.loose[a], key=lambda v: (v not in y, v))
-            if _starts_effect(pattern, a, b, x, y | given)
-        )
+        ordered = sorted(roles or (), key=lambda own: list(map(sorted, own)))
+        deciding = (edge for x, y, given in ordered for edge in pattern.deciding(x, y | given))
         if edge := next(deciding if roles else iter(pattern.lists()[1]), None):
             stack += (*chosen, edge[::-1]), (*chosen, edge)
         elif (member := pattern.member()) is not None:
@@ -185,7 +168,7 @@ def _over_pag(asked: Expression, pag: PAG, answer: Route) -> Answer:
         )
     if not (starts := pag.causal_starts(x, y)):
         return _unproved(answer(complete(given, y, x)))
-    if (adjusted := pag.adjustment_set(x, y, given)) is not None:
+    if (adjusted := next(adjustment_sets(pag, x, y, given), None)) is not None:
         return _unproved(answer(complete(given, adjusted, x, y)))
     deciding = [edge for edge in starts if not pag.visible(*edge)]
     pairs = listing(f"{quote(a)} and {quote(b)}" for a, b in deciding)

@@ -68,6 +68,14 @@ def _standardised(function: Callable[[Floats], Floats], cells: Floats) -> Callab
     return lambda x: ((function(x) - centre) / spread)[None]
 
 
+def z_scores(rows: Floats) -> Floats:
+    """Give each row a mean of 0 and, unless it is constant, a spread of 1."""
+    rows = rows - rows.mean(1, keepdims=True)
+    rows /= np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
+    rows /= np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows) / rows.shape[1], 1e-300))[:, None]
+    return np.asarray(rows)
+
+
 def _waves(angle: Floats, numbers: range) -> Floats:
     """Give cos(k * angle) for each k, by Chebyshev's recurrence."""
     cosine = np.cos(angle)
