@@ -135,7 +135,7 @@ class _Types:
 def solve(program: Program, source: Source) -> Solution:
     """Solve a program on a source's distribution. The tables carry gradients, from the dual solution."""
     from scipy import optimize
-    from scipy.sparse import block_diag, eye_array, hstack, kron, vstack
+    from scipy.sparse import block_diag, csr_array, eye_array, hstack, kron, vstack
 
     linprog: Any = optimize.linprog  # it takes sparse matrices, though its stub does not say so
     x, y = source.domain(program.treatment), source.domain(program.outcome)
@@ -147,7 +147,7 @@ def solve(program: Program, source: Source) -> Solution:
     gain = evaluate(program.question, types).value.ravel()
     kinds = types.outcomes.shape[1]
     shows = block_diag(
-        [(own == np.arange(len(y))[:, None]) * 1.0 for own in types.outcomes]
+        [csr_array((own == np.arange(len(y))[:, None]) * 1.0) for own in types.outcomes]
     )  # type and treatment to cell
     shares = kron(np.ones((1, len(x))), eye_array(kinds))
     results, gradients = np.zeros(3), np.zeros((3, *cells.shape))
@@ -160,7 +160,7 @@ def solve(program: Program, source: Source) -> Solution:
             [
                 kron(eye_array(count), shows),
                 kron(np.diff(np.eye(count), axis=0), shares),
-                kron(np.eye(1, count), np.ones((1, len(gain)))),
+                kron(csr_array(np.eye(1, count)), np.ones((1, len(gain)))),
             ]
         )
         goals = np.concatenate([seen.ravel(), np.zeros((count - 1) * kinds), [1]])
