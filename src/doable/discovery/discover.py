@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def discover(
     knowledge = Knowledge(statistics.variables, require, forbid, tiers)
     level = alpha or min(0.01, 0.5 / len(table.columns))
     search = _Search(statistics, knowledge, list(table.columns), level, warnings)
-    statistics.refuse_copies(information := statistics.information(table.counts))
+    statistics.refuse_copies(information := statistics.information())
     graph = search.run(method, information)
     graph.warnings = list(dict.fromkeys(warnings))
     graph.assumptions = [
@@ -84,7 +84,7 @@ class _Search:
     knowledge: Knowledge
     nodes: list[str]
     alpha: float
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
 
     def run(self, method: str, information: Information) -> LearnedGraph | LearnedPAG:
         reason = "It was asked for."
@@ -173,7 +173,7 @@ def _stability(
         # A resample's noise adds to the sample's. Counted in full, it would double every statistic of no dependence.
         drawn = rng.multinomial(round(counts.sum()), counts / counts.sum()) / 2
         (again := copy(statistics)).data = replace(statistics.data, counts=drawn)
-        edges = edges_of(replace(search, statistics=again, warnings=[]).run(graph.method, again.information(drawn)))
+        edges = edges_of(replace(search, statistics=again, warnings=[]).run(graph.method, again.information()))
         adjacent.update(map(frozenset, edges))
         alike.update(edge for edge, arrow in edges.items() if learned.get(edge) == arrow)
     others = sorted((min(pair), max(pair)) for pair in adjacent.keys() - set(map(frozenset, learned)))

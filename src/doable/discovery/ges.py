@@ -52,14 +52,10 @@ class _Search:
         for _ in shown(count(), "adding edges"):
             if not self._offers and since:
                 self._offers, waiting, since = sorted(waiting), [], False
-            while self._offers and self._offers[0][3] != self._versions[self._offers[0][2]]:
-                heappop(self._offers)
             if not self._offers:
-                if since:
-                    continue
                 break
-            _, x, y, _, clique = offer = heappop(self._offers)
-            if pattern.adjacent(x, y):
+            _, x, y, version, clique = offer = heappop(self._offers)
+            if version != self._versions[y] or pattern.adjacent(x, y):
                 continue
             if any(pattern.adjacent(x, v) for v in pattern.loose[y] - clique) or x in pattern.below([y], clique):
                 waiting.append(offer)

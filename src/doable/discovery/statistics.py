@@ -57,7 +57,7 @@ def _powers(column: Column, centre: float, spread: float) -> Filler:
 
 
 class Statistics:
-    """The `variables` that vary, in the order of their names, and the `form` of dependence that suits them."""
+    """The `variables`, in the order of their names, and the `form` of dependence that suits them."""
 
     def __init__(self, data: Dataset, linear: bool, warnings: list[str]) -> None:
         self.data, self.variables = data, sorted(data.columns)
@@ -82,8 +82,9 @@ class Statistics:
         rows = np.searchsorted(ends, np.linspace(0, ends[-1], min(most, round(ends[-1])), endpoint=False), "right")
         return z_scores(np.array([column.cells[rows] for column in columns or self._columns]))
 
-    def information(self, counts: Floats) -> Information:
-        """Reduce the rows, each with a count, in one pass."""
+    def information(self) -> Information:
+        """Reduce the rows in one pass."""
+        counts = self.data.counts
         if self._codes is not None:
             key = np.zeros(len(counts), np.uint64)
             salts = np.random.default_rng(0).integers(0, 2**64, len(self._codes), np.uint64)

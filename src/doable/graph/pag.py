@@ -37,7 +37,7 @@ class PAG:
         )
         self._pattern = Pattern(self.nodes, self._arrows, self.undirected)
         self._pairs: set[frozenset[str]] = set()
-        for a, b in self.edges + self.half_directed + self.bidirected + self.undirected:
+        for a, b in self._arrows + self.bidirected + self.undirected:
             if a == b or frozenset((a, b)) in self._pairs:
                 raise DoableError(f"remove an edge of {quote(a)} and {quote(b)}; a PAG has one for each two nodes")
             self._pairs.add(frozenset((a, b)))

@@ -20,7 +20,7 @@ ANY = 15
 _REVERSED = {TO_CHILD: TO_PARENT, TO_PARENT: TO_CHILD, TO_SPOUSE: TO_SPOUSE, TO_NEIGHBOUR: TO_NEIGHBOUR}
 HEAD_HERE = TO_PARENT | TO_SPOUSE  # the edge has an arrowhead at the node being left
 HEAD_THERE = TO_CHILD | TO_SPOUSE  # ... at the node being entered
-TAIL_HERE, TAIL_THERE = ANY ^ HEAD_HERE, ANY ^ HEAD_THERE
+TAIL_HERE = ANY ^ HEAD_HERE
 
 
 def gate(enter: int = ANY, after_tail: int = 0, after_head: int = 0) -> int:

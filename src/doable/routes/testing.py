@@ -71,9 +71,7 @@ def check(
 
     failed, suggestions = failures(projected, tester, 1 - level), []
     for repair in repairs(projected, failed, tester, 1 - level) if failed else ():
-        mended = repair.applied(diagram)
-        if isinstance(drawn, Graph) and drawn.undirected:
-            mended = repair.applied(drawn)
+        mended = repair.applied(drawn if isinstance(drawn, Graph) else diagram)
         suggestions.append(
             Suggestion(*repair[:3], mended, len(repair.failures), None if isinstance(drawn, PAG) else answer(mended))
         )
