@@ -135,3 +135,13 @@ def test_the_keywords_of_a_table_are_used(rng):
         doable.discover(ratings, linear=True)
     with pytest.raises(DoableError, match="give a question"):
         doable.check(doable.parse("A; B"), ratings, assume="linear")
+
+
+def test_weights_that_follow_a_variable_are_not_taken_for_a_change_of_spread():
+    rng, graph, rejected = np.random.default_rng(0), doable.parse("X; {A B C} -> Y"), 0
+    for _ in range(20):
+        rows = pd.DataFrame(rng.normal(size=(8000, 5)), columns=[*"XABCY"])
+        chances = np.where(rows.X > 0, 0.5, 0.06)
+        rows = rows.assign(Y=rows.Y + rows.A + rows.B + rows.C, w=1 / chances)[rng.random(8000) < chances]
+        rejected += doable.check(graph, rows, weights="w").rejected
+    assert rejected <= 2

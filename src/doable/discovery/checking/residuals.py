@@ -86,7 +86,12 @@ class Residuals:
         if not categorical:
             usual = np.quantile(abs(self._mean), 0.9) or 1.0
             bounded = np.tanh(self._mean / (2 * usual)) * (usual > 1e-6)
-            self._mean, self._spread = self._projection.residuals(bounded), self._projection.residuals(abs(bounded))
+            sizes = abs(np.tanh(self._for_spread(self._mean) / (2 * usual))) * (usual > 1e-6)
+            self._mean, self._spread = self._projection.residuals(bounded), self._projection.residuals(sizes)
+
+    def _for_spread(self, residuals: Floats) -> Floats:
+        """Give the residuals whose sizes are tested. What the fit takes from each depends only on the conditions."""
+        return residuals
 
     def _features(self) -> list[Feature]:
         """Choose the functions of the conditions from which the regressions are built."""

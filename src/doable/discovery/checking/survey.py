@@ -15,6 +15,7 @@ _UNITS_PER_STRATUM = 8  # on average, as for the test on tables
 _CLUSTERS_PER_REGRESSOR = 3  # so that two thirds of the clusters are left for the test
 _FUNCTIONS_UP_TO = {"line": 1, "square": 2, "slow": 7}  # each kind of feature, with the kinds before it
 _AMPLE = 30  # regressors for each condition, which is more than the richest design takes
+_LEAST_UNFITTED = 1e-3  # of a residual; a row that its own regressor fits has only rounding error left
 _LINE_SHARE = 0.7  # of the level for a shift in the mean; curves cost degrees of freedom, of which clusters have few
 
 
@@ -50,6 +51,11 @@ class SurveyResiduals(Residuals):
 
     def _further_regressors(self, lines: Iterable[Feature], fitted: Floats | None) -> list[Floats]:
         return [] if self._rationed else super()._further_regressors(lines, fitted)
+
+    def _for_spread(self, residuals: Floats) -> Floats:
+        """Give leave-one-out residuals. A fit draws nearer to its heavy rows, and the weights may depend on x."""
+        leverages = self._projection.leverages() / self._data.counts
+        return np.asarray(residuals / np.maximum(1 - leverages, _LEAST_UNFITTED))
 
     def _shift(self, x: Column, residuals: Floats) -> tuple[float, float]:
         p, strength = super()._shift(x, residuals)
