@@ -182,3 +182,24 @@ def test_lingam_claims_no_direction_where_its_assumptions_fail(rows):
     assert doable.discover(rows, "lingam") == CLASS
     curved = doable.sample(doable.parse("A := Uniform(-2, 2); B := A**2 + A + Uniform(-1, 1)"), 2000)
     assert doable.discover(curved, "lingam") == doable.parse("A -- B")
+
+
+def test_pc_gives_a_class_even_where_its_tests_contradict_each_other():
+    """In this ring, two neighbours separate the others. Any diagram of it has a collider, and the tests show none."""
+    precision = np.eye(4) - 0.3 * (np.roll(np.eye(4), 1, 0) + np.roll(np.eye(4), -1, 0))
+    cells = np.random.default_rng(0).multivariate_normal(np.zeros(4), np.linalg.inv(precision), 3000)
+    found = doable.discover(pd.DataFrame(cells, columns=[*"ABCD"]), "pc")
+    assert "No one diagram fits" in found.reason and len(found.edges) == len(found.undirected) == 2
+    assert found == doable.equivalence_class(next(iter(doable.equivalent_graphs(found))))
+
+
+@pytest.mark.parametrize("method", ["pc", "fci"])
+def test_a_separating_set_is_found_among_too_many(method, monkeypatch):
+    """Only all six of the middle variables separate A from Y."""
+    monkeypatch.setattr("doable.discovery.skeleton.MOST_TESTS", 20)
+    middle = [f"M{i}" for i in range(6)]
+    text = "".join(f"{v} := A + Normal(0, 1); " for v in middle) + f"Y := {' + '.join(middle)} + Normal(0, 1)"
+    model = doable.parse(f"A := Normal(0, 1); {text}")
+    found = doable.discover(doable.sample(model, 5000), method)
+    joined = {frozenset(pair) for pair in (*found.edges, *found.undirected, *getattr(found, "half_directed", ()))}
+    assert joined == set(map(frozenset, model.graph.edges)) and "too many sets" in found.describe()

@@ -10,7 +10,7 @@ import numpy as np
 from doable.core.arrays import Floats
 from doable.core.cluster import cluster, distribute
 from doable.core.errors import DoableError
-from doable.core.names import listing
+from doable.core.names import listing, names
 from doable.core.notes import Note, assumption, warning
 from doable.data.sheet import Sheet
 from doable.data.table import as_table
@@ -24,7 +24,7 @@ from doable.discovery.knowledge import Edges, Knowledge
 from doable.discovery.learned import LearnedGraph, LearnedPAG, Stability, edges_of
 from doable.discovery.lingam import causal_order, non_gaussian
 from doable.discovery.marks import CIRCLE, HEAD, TAIL, Marks
-from doable.discovery.pc import pc
+from doable.discovery.pc import best_within, pc
 from doable.discovery.skeleton import Skeleton
 from doable.discovery.statistics import Statistics
 from doable.graph.graph import Edge, Names
@@ -44,12 +44,14 @@ _NO_SELECTION = assumption("no_selection", "The units were not selected on the v
 _SUFFICIENCY = assumption(
     "causal_sufficiency", "No two variables share a hidden cause; the method fci does without that."
 )
-_CUT_SHORT = warning(
-    "search_cut_short", "There were too many sets to try around {variables}, so a false edge may remain there."
+_STEPWISE = warning(
+    "search_cut_short",
+    "There were too many sets to try around {variables}, so the larger ones were searched stepwise. "
+    "An edge there may stand for a dependence that some untried set explains.",
 )
-_CONTRADICTION = warning(
-    "contradicting_tests", "The tests contradict each other: no one diagram fits them all. Try boss, or fci."
-)
+_CUT_SHORT = "There were too many sets to try around {variables}"
+_CONTRADICTION = "No one diagram fits all the tests"
+_BY_SCORE = ", so this is the best-scoring class among the edges that the tests left."
 _CURVED = warning(
     "not_linear", "These data have curves, so LiNGAM does not apply. Only the independences direct the edges."
 )
@@ -178,7 +180,8 @@ class _Search:
         """Learn a graph by a method, and say why that was used."""
         reason = "It was asked for."
         if method in ("pc", "fci"):
-            found = self._by_tests(method, information)
+            found, remark = self._by_tests(method, information)
+            reason = f"{reason} {remark}".strip()
         else:
             scored = self._by_scores(method, information)
             while information.revised(scored.pattern):
@@ -191,14 +194,17 @@ class _Search:
         graph.method, graph.reason = method, f"{reason} The data are {self.statistics.form}."
         return graph
 
-    def _by_tests(self, method: str, information: Information) -> Pattern[int] | Marks:
+    def _by_tests(self, method: str, information: Information) -> tuple[Pattern[int] | Marks, str]:
+        """Give the class and, if PC's tests could not settle it, a sentence on what did."""
         skeleton = Skeleton(information, self.knowledge, self.alpha)
         found = pc(skeleton) if method == "pc" else fci(skeleton)
-        if skeleton.cut_short:
-            self.notes.append(_CUT_SHORT.about(*(self.statistics.variables[v] for v in sorted(skeleton.cut_short))))
-        if isinstance(found, Pattern) and found.order() is None:
-            self.notes.append(_CONTRADICTION)
-        return found
+        crowded = [self.statistics.variables[v] for v in sorted(skeleton.cut_short)]
+        if isinstance(found, Marks):
+            self.notes += [_STEPWISE.about(*crowded)] if crowded else []
+        elif crowded or found.order() is None:
+            trouble = _CUT_SHORT.format(variables=names(crowded)) if crowded else _CONTRADICTION
+            return best_within(skeleton, found), trouble + _BY_SCORE
+        return found, ""
 
     def _by_scores(self, method: str, information: Information) -> _Scored:
         if method == "lingam":

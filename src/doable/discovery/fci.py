@@ -10,10 +10,16 @@ from doable.discovery.marks import CIRCLE, HEAD, TAIL, Marks
 from doable.discovery.skeleton import Skeleton, subsets
 
 _MOST_TESTS = 2000  # for one end of one edge; the sets grow exponentially, and the larger ones have little power
+_STEPWISE_TESTS = 1000  # for one end of one edge; enough to take in all of a pool of 30
 
 
 def fci(skeleton: Skeleton) -> Marks:
     """Remove the edges that only distant sets separate, and mark the ends of the rest."""
+    for y in sorted(skeleton.cut_short):
+        around = skeleton.joined[y].nonzero()[0].tolist()
+        for x in around:
+            if skeleton.joined[x, y] and not skeleton.kept[x, y]:
+                _search_stepwise(skeleton, x, y, set(around) - {x})
     _confirm(skeleton)
     marks = _with_colliders(skeleton)
     for x in shown(range(len(marks.at)), "distant sets"):
@@ -34,10 +40,29 @@ def _confirm(skeleton: Skeleton) -> None:
         if not len(found := skeleton.passing(padded(tests))):
             return
         for x, y, *given in found.tolist():
-            for v in list(given):  # a separating set must be minimal
-                if len(skeleton.passing(padded([(x, y, *(fewer := [u for u in given if u != v]))]))):
-                    given = fewer
-            skeleton.separate(padded([(x, y, *given)]))
+            _separate_minimally(skeleton, x, y, given)
+
+
+def _separate_minimally(skeleton: Skeleton, x: int, y: int, given: list[int]) -> None:
+    """Remove an edge, and record no more of the set that separates its ends than it takes."""
+    for v in list(given):
+        if len(skeleton.passing(padded([(x, y, *(fewer := [u for u in given if u != v]))]))):
+            given = fewer
+    skeleton.separate(padded([(x, y, *given)]))
+
+
+def _search_stepwise(skeleton: Skeleton, x: int, y: int, pool: set[int]) -> None:
+    """Seek a separating set in a pool that has too many subsets: add or drop whatever lessens the dependence most."""
+    given, least = set[int](), skeleton.information.deviates(padded([(x, y)]))[0]
+    for _ in range(_STEPWISE_TESTS // len(pool) if pool else 0):
+        options = [given ^ {v} for v in sorted(pool)]
+        deviates = skeleton.information.deviates(padded([(x, y, *sorted(option)) for option in options]))
+        if deviates.min() >= least:
+            return
+        given, least = options[deviates.argmin()], deviates.min()
+        if least < skeleton.limit:
+            _separate_minimally(skeleton, x, y, sorted(given))
+            return
 
 
 def _with_colliders(skeleton: Skeleton) -> Marks:
@@ -73,6 +98,7 @@ def _search_afar(skeleton: Skeleton, marks: Marks, x: int, y: int) -> None:
     for level in range(2, len(pool) + 1):  # a set of one would have been found among the neighbours
         if (spent := spent + comb(len(pool), level)) > _MOST_TESTS:
             skeleton.cut_short.add(x)
+            _search_stepwise(skeleton, x, y, pool)
             return
         chosen = subsets(len(pool), level)
         given = ordered[chosen[(chosen[:, -1] >= len(pool & near)) & (chosen[:, 0] < len(pool & near))]]
