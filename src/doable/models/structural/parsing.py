@@ -144,7 +144,7 @@ class _MechanismReader(Scanner):
             return Constant(value)
         if state := self.match(_WORD):
             return word(unquote(state[0]))
-        if call := self.match(_CALL):
+        if not self.text.startswith("missing(", start) and (call := self.match(_CALL)):
             return self.call(call[1], start)
         if not (found := NAME.match(self.text, start)) or found[0] in KEYWORDS:
             raise self.unexpected("a number, a variable, a function or a distribution")
