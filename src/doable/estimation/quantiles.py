@@ -8,10 +8,11 @@ An interval inverts the confidence band of F (Woodruff 1952), and needs no densi
 of the difference over the two distribution functions' joint confidence ellipse.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import hypot, inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,6 +59,23 @@ _TOO_FAR_OUT = warning(
 )
 
 
+class Distribution(NamedTuple):
+    """A quantile's `value`, the `heights` of F over its `support`, and the `fit` of F at the nearest threshold."""
+
+    node: Quantile
+    value: float
+    support: Floats
+    heights: Floats
+    fit: TermFit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantileFit(Fit):
+    """A fit that keeps the `distributions` of its single quantiles, where F is one term."""
+
+    distributions: Mapping[Term, Distribution] = field(default_factory=dict)
+
+
 def fit_quantiles(
     request: Request, estimand: Estimand, tables: StudyTables, identify: Callable[[Expression], Sequence[Target]]
 ) -> Fit:
@@ -89,7 +107,12 @@ def fit_quantiles(
         parts = [inverses[node] for node in term.quantiles]
         arms = [arm for inverse in parts[0] if len(parts) == 1 and inverse.known for arm in inverse.arms]
         fitted[term] = TermFit(_estimate(term, list(zip(*parts, strict=True)), z, fit), arms)
-    return replace(fit, terms=fitted)
+    distributions: dict[Term, Distribution] = {
+        quantile_term(node): distribution
+        for node, cells in inverses.items()
+        if not node.free and (distribution := cells[0].distribution)
+    }
+    return QuantileFit(**vars(replace(fit, terms=fitted)), distributions=distributions)
 
 
 def _cells(node: Quantile, tables: StudyTables) -> Iterator[Quantile]:
@@ -136,7 +159,8 @@ class _Inverse:
         self._nearest = min(tables, key=lambda threshold: abs(tables[threshold].value - self.node.level))
         self.table, self.known = tables[self._nearest], all(table.known for table in tables.values())
         self.error = standard_errors(self.table)
-        self.arms = fit.terms[term].arms if isinstance(term := self.at(self._nearest), Term) else ()
+        self._fit = fit.terms[term] if isinstance(term := self.at(self._nearest), Term) else None
+        self.arms = self._fit.arms if self._fit else ()
         if not self.known:
             return
         self._estimates |= {threshold: float(table.value) for threshold, table in tables.items()}
@@ -187,6 +211,13 @@ class _Inverse:
     def value(self) -> float:
         """The quantile."""
         return self._threshold(self.node.level)
+
+    @property
+    def distribution(self) -> Distribution | None:
+        """The estimate of F, if it is known and is one term."""
+        if not (self.known and self._fit):
+            return None
+        return Distribution(self.node, self.value, self._support, self._heights, self._fit)
 
     def slope(self, z: float) -> float:
         """Give the mean slope of the quantile function across the confidence band."""

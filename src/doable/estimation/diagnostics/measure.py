@@ -53,16 +53,27 @@ class Measure:
         keeps_lines = isinstance(node, Addition | Negation) or (scales and len(biased) == 1)
         return not biased or (keeps_lines and all(map(self._is_linear, biased)))
 
-    def bounds(self, bias: float) -> tuple[float, float]:
-        """Give the least and the greatest value that so much bias allows."""
-        cases, boxes = {}, {}
+    @property
+    def typical_bias(self) -> float:
+        """A bias of the size of what is biased, from which to search."""
+        return max(map(abs, self.means.values())) or 1.0
+
+    def moved(self, bias: float) -> dict[Term, Floats]:
+        """Give the biased means in each extreme case."""
+        cases = {}
         for term, shifts in self.shifts.items():
             mean, steps = self.means[term], np.concatenate([[0], shifts, -shifts])
             with np.errstate(invalid="ignore"):
                 moved = np.where(steps == 0, mean, mean + min(bias, np.finfo(float).max / 4) * steps)
-            moved = moved.clip(min(self.span[0], mean), max(self.span[1], mean))
+            cases[term] = moved.clip(min(self.span[0], mean), max(self.span[1], mean))
+        return cases
+
+    def bounds(self, bias: float) -> tuple[float, float]:
+        """Give the least and the greatest value that so much bias allows."""
+        cases, boxes = {}, {}
+        for term, moved in self.moved(bias).items():
             cases[term] = ValueTable(("case",), moved)
-            boxes[term] = ValueTable((), np.array(mean), (np.asarray(moved.min()), np.asarray(moved.max())))
+            boxes[term] = ValueTable((), np.array(self.means[term]), (np.asarray(moved.min()), np.asarray(moved.max())))
         with np.errstate(all="ignore"):
             values, (low, high) = self._evaluate(cases).known_cells, self._evaluate(boxes).bounds
         # Single cases step over a divisor's zero, which interval arithmetic finds.
@@ -75,7 +86,7 @@ class Measure:
             low, high = self.bounds(bias)
             return low <= value <= high
 
-        small, large = 0.0, max(map(abs, self.means.values())) or 1.0
+        small, large = 0.0, self.typical_bias
         for _ in range(_MOST_DOUBLINGS):
             if reaches(large):
                 break

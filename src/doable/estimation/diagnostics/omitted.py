@@ -7,20 +7,24 @@ sizes of the two means' own biases add up to no more than that bound, which boun
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import sqrt
+from math import inf, sqrt
 
 import numpy as np
 
-from doable.algebra.expression import Effect, Expectation, Expression, Quotient, Sum, Term, difference, variables_of
-from doable.algebra.influence import normal_quantile
+from doable.algebra.expression import Expectation, Expression, Quotient, Sum, Term, difference, variables_of
+from doable.algebra.influence import margins, normal_quantile
+from doable.algebra.table import ValueTable, add, multiply
 from doable.core.errors import DoableError
 from doable.estimation.diagnostics.measure import Measure
+from doable.estimation.diagnostics.quantile_measure import in_single_quantiles, quantile_measure
 from doable.estimation.diagnostics.sensitivity import Benchmark, Nonlinear, Sensitivity
-from doable.estimation.diagnostics.strengths import strengths_of
+from doable.estimation.diagnostics.strengths import Strengths, strengths_of
+from doable.estimation.estimands.quantiles import QuantileTerm
 from doable.estimation.estimands.scale import null_value, possible_range, treatments_of
 from doable.estimation.fit import Fit
 from doable.estimation.groups import rows_with
 from doable.estimation.intervals import Intervals
+from doable.estimation.quantiles import QuantileFit
 
 Estimate = tuple[float, float, float]  # a value, and the two ends of its interval
 
@@ -30,23 +34,22 @@ _RARE, _LOG_RATIO_PER_DEVIATION = 0.15, 0.91
 _ROUNDING = 1e-12  # a smaller partial R² is that of a covariate which the regression does not use
 
 _NO_CONTRAST = (
-    "sensitivity is for a contrast of two treatments that adjusting identifies, such as ATE, RR or PAF; "
+    "sensitivity is for a contrast of two treatments that adjusting identifies, such as ATE, RR, PAF or QTE; "
     "give any group one state"
 )
-_QUANTILE = (
-    "sensitivity bounds the bias of means and risks, and a quantile is neither; "
-    "ask for the effect on the risk of being below it, as in ATE(X -> Y<=5)"
-)
+_NO_ESTIMATE = "sensitivity needs an estimate by adjustment, with overlap; doable.ask says what is lacking"
 
 
 def assess(fit: Fit | None) -> Sensitivity:
     """Tell how strong a hidden confounder must be to erase a contrast of adjusted means."""
     if fit is None:
         raise DoableError(_NO_CONTRAST)
+    if isinstance(fit, QuantileFit):
+        return _assess_quantiles(fit)
     question, terms = fit.estimand.question, _compared_terms(fit)
     is_known = all(fit.evaluate(part).known for part in (question, *question.terms()))
     if not is_known or (strengths := strengths_of([fit.terms[term] for term in terms], fit.sample.data)) is None:
-        raise DoableError("sensitivity needs an estimate by adjustment, with overlap; doable.ask says what is lacking")
+        raise DoableError(_NO_ESTIMATE)
     low, high = map(float, possible_range(terms[0], fit.tables.outcome_range))
     means = {term: float(fit.evaluate(term).value) for term in question.terms()}
     measure = Measure(question, means, dict(zip(terms, strengths.shifts, strict=True)), (low, high))
@@ -68,6 +71,48 @@ def assess(fit: Fit | None) -> Sensitivity:
     else:
         to_null, to_end = (measure.bias_to_reach(end) for end in (null, low if value > null else high))
         result = replace(result, nonlinear=Nonlinear(measure, to_null, to_null - to_end))
+    return _benchmarked(result, strengths)
+
+
+def _assess_quantiles(fit: QuantileFit) -> Sensitivity:
+    """Tell the same of a contrast of one quantile under two treatments, through their distribution functions."""
+    question = in_single_quantiles(fit.estimand.question)
+    terms = [term for term in dict.fromkeys(question.terms()) if isinstance(term, QuantileTerm) or treatments_of(term)]
+    if question.free or not _is_one_quantile_twice(terms):
+        raise DoableError(_NO_CONTRAST)
+    if not (fit.evaluate(fit.estimand.question).known and fit.distributions.keys() >= set(terms)):
+        raise DoableError(_NO_ESTIMATE)
+    first, second = distributions = [fit.distributions[term] for term in terms]
+    if (strengths := strengths_of([first.fit, second.fit], fit.sample.data)) is None:
+        raise DoableError(_NO_ESTIMATE)
+    means = {term: float(fit.evaluate(term).value) for term in question.terms()}
+    plain = Measure(question, means, dict(zip(terms, strengths.shifts, strict=True)), (-inf, inf))
+    if (null := _null(plain, fit)) is None:
+        raise DoableError(_NO_CONTRAST)
+
+    strengths = strengths._replace(scale=strengths.scale or 1.0)  # it is 0 at a threshold that no outcome exceeds
+    gap = add(first.fit.table, multiply(second.fit.table, ValueTable((), np.array(-1.0))))
+    gap_margin = float(margins(gap, fit.sample.request.level))
+    measure, erasing, erasing_interval = quantile_measure(plain, distributions, strengths, gap_margin, fit.sample.data)
+    value, low, high = _estimate(fit, fit.estimand.question)
+    nonlinear = Nonlinear(measure, erasing, 0.0 if low <= null <= high else erasing_interval)
+    margin, name = abs(value - (low if value > null else high)), str(fit.estimand.asked)
+    result = Sensitivity(value, margin, strengths.scale, {}, null=null, name=name, nonlinear=nonlinear)
+    return _benchmarked(result, strengths)
+
+
+def _is_one_quantile_twice(terms: Sequence[Term]) -> bool:
+    """Tell whether some terms are the same quantile in the same group, under two treatments."""
+    match terms:
+        case [QuantileTerm(quantiles=[a]) as first, QuantileTerm(quantiles=[b]) as second]:
+            is_same = (a.variable, a.level) == (b.variable, b.level)
+            return (
+                is_same and all(map(treatments_of, terms)) and (first.targets, first.do) != (second.targets, second.do)
+            )
+    return False
+
+
+def _benchmarked(result: Sensitivity, strengths: Strengths) -> Sensitivity:
     for covariate, gains in strengths.gains.items():
         outcome, treatment = (min(gain, 1.0) if gain > _ROUNDING else 0.0 for gain in gains)
         result.benchmarks[covariate] = Benchmark(outcome, treatment, result.bias(outcome, treatment))
@@ -77,8 +122,6 @@ def assess(fit: Fit | None) -> Sensitivity:
 def _compared_terms(fit: Fit) -> list[Term]:
     """Give the one or two terms that set a treatment, or refuse a question that is no contrast of such terms."""
     question, adjusted = fit.estimand.question, {target.term for target in fit.sample.targets if target.adjustment}
-    if any(isinstance(node, Effect) and node.kind == "QTE" for node in fit.estimand.asked.walk()):
-        raise DoableError(_QUANTILE)
     terms = [term for term in dict.fromkeys(question.terms()) if treatments_of(term)]
     is_number = not question.free and not any(isinstance(node, Sum) for node in question.walk())
     if not (is_number and 1 <= len(terms) <= 2 and adjusted.issuperset(terms)):

@@ -41,7 +41,7 @@ class Sensitivity(Displayed):
         The answer's value, and its distance from the end of its interval on the side of no effect.
     scale
         The standard deviation of the residuals, times the root mean square of the weights. It is in the effect's
-        units or, for a `nonlinear` measure such as a ratio, in the outcome's.
+        units or, for a `nonlinear` measure such as a ratio, in the outcome's. For a quantile, it is a probability.
     benchmarks
         The strength of each measured covariate.
     ratio

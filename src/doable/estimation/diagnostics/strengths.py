@@ -33,11 +33,13 @@ class Strengths(NamedTuple):
 
     `gains` has each covariate's partial R² with the outcome and with the treatment, for a hidden twin of it. `shifts`
     has a line for each mean, with its bias in each extreme case, for one unit of bias in the difference.
+    `weights` is the mean square of the weights.
     """
 
     scale: float
     gains: dict[str, tuple[float, float]]
     shifts: Floats
+    weights: float
     shifts_are_complete: bool = True
 
 
@@ -69,7 +71,7 @@ def strengths_of(terms: Sequence[TermFit], data: Dataset) -> Strengths | None:
         losses = [np.multiply(part.losses.get(covariate, 0.0), [(part.unit / unit) ** 2, 1]) for part in parts]
         outcome, treatment = np.sum(losses, 0)
         gains[covariate] = float(outcome / (residuals or 1)), float(treatment / max(weights - treatment, 1e-300))
-    return Strengths(unit * sqrt(residuals * weights), gains, _splits([part.adjustment for part in parts]))
+    return Strengths(unit * sqrt(residuals * weights), gains, _splits([part.adjustment for part in parts]), weights)
 
 
 def _splits(adjustments: Sequence[Adjustment]) -> Floats:
@@ -104,7 +106,7 @@ def _of_lines(lines: Sequence[LinearMean], data: Dataset) -> Strengths:
         gains[covariate] = lost / (residuals or 1) * hidden, treatment
     shifts = np.array(changes) @ model.inverse @ direction / (weights or 1)
     has_one_slope = len(first.adjustment.treatments) == 1 or len(lines) == 1
-    return Strengths(unit * sqrt(residuals * weights), gains, shifts[:, None], has_one_slope)
+    return Strengths(unit * sqrt(residuals * weights), gains, shifts[:, None], weights, has_one_slope)
 
 
 def _line_without(covariate: str, line: LinearMean, unit: float) -> tuple[float, Mask, Floats]:
