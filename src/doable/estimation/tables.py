@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 
 import numpy as np
 
-from doable.algebra.expression import Effect, Expectation, Term, derived_outcomes, mentioned, variables_of
+from doable.algebra.expression import Effect, Expectation, Expression, Term, derived_outcomes, mentioned, variables_of
 from doable.algebra.proof import OBSERVATION, Regime
 from doable.core.errors import DoableError
-from doable.core.names import Derived, base, names, quote
+from doable.core.names import Derived, base, inputs_of, names, quote
 from doable.core.notes import Note, warning
 from doable.core.states import Domain
 from doable.data.cleaning import refuse_sentinels
@@ -18,8 +19,9 @@ from doable.data.sheet import Sheet
 from doable.data.stream import is_large
 from doable.estimation.estimands.effects import NAMED_EFFECTS, negative_outcome
 from doable.estimation.plans import NoEstimator
+from doable.estimation.population import Population
 from doable.estimation.request import Request
-from doable.estimation.targets import StudyKey, Target, columns_needed
+from doable.estimation.targets import StudyKey, Target, columns_needed, study_of
 from doable.graph.graph import Graph
 
 _NO_DATA = warning("study_without_data", "There is no number, as the formula needs data from {studies}.")
@@ -41,6 +43,7 @@ class StudyTables:
                 raise DoableError(
                     f"{names(map(str, both))} is a variable of the diagram, so it cannot hold counts or weights"
                 )
+        self._main = OBSERVATION if OBSERVATION in self.sheets else next(iter(self.sheets))
         unmeasured = graph.latent | graph.marked("selected") if isinstance(graph, Graph) else frozenset()
         measured = [v for v in graph.nodes if v not in unmeasured]
         for variable in measured:
@@ -48,6 +51,8 @@ class StudyTables:
                 self.main.require_measured(variable)
         # A table that lacks columns, as the target's often does in transport, is the last resort.
         self.regimes = sorted(self.sheets, key=lambda r: any(self.sheets[r].find(v) is None for v in measured))
+        self.population: Population | None = None  # to which the rows are reweighted
+        self._studies = dict(self.sheets)  # those that terms are read from
         self.limits = dict(request.limits)  # with those that follow for the outcomes that are expressions
         derived = derived_outcomes(request.question)
         for expression in derived:
@@ -79,8 +84,33 @@ class StudyTables:
 
     @property
     def main(self) -> Sheet:
-        """The observational table or, if there is none, the first."""
-        return self.sheets[OBSERVATION if OBSERVATION in self.sheets else next(iter(self.sheets))]
+        """The table that serves as observation or, if there is none, the first."""
+        return self.sheets[self._main]
+
+    def with_source(self, regime: Regime, population: Population | None = None) -> "StudyTables":
+        """Give the same tables, of which one now serves as observation, reweighted to a `population` if given."""
+        view = copy(self)
+        view._main, view._studies, view.regimes = regime, {OBSERVATION: self.sheets[regime]}, [OBSERVATION]
+        view.population = population
+        return view
+
+    def reweighted_to(self, population: Population | None) -> "StudyTables":
+        """Give the same source for another population, or for none."""
+        return self.with_source(self._main, population)
+
+    def lacking(self, formula: Expression) -> dict[Regime, list[str]]:
+        """List the variables that a formula takes from each study, and that its table has no column for."""
+        lacking = {}
+        for regime, sheet in self._studies.items():
+            terms = (term for term in formula.terms() if study_of(term) == (regime.do, regime.population))
+            needed = dict.fromkeys(inputs_of(v for term in terms for v in mentioned(term)))
+            if absent := [v for v in needed if sheet.find(v) is None]:
+                lacking[regime] = absent
+        return lacking
+
+    def measured(self, regime: Regime) -> frozenset[str]:
+        """List the diagram's variables that a study has a column for."""
+        return frozenset(v for v in self._request.graph.nodes if self.sheets[regime].find(v) is not None)
 
     @property
     def notes(self) -> list[Note]:
@@ -112,28 +142,33 @@ class StudyTables:
         tallies: bool = True,
     ) -> Dataset:
         """Clean some columns of one study."""
-        sheet = self.sheets[regime]
-        return sheet.dataset(
+        return self._studies[regime].dataset(
             variables, seed=self._request.seed, averaged=averaged, sampled=sampled, balanced=True, tallies=tallies
         )
 
-    def datasets(self, targets: Sequence[Target], sampled: bool, tallies: bool = True) -> dict[StudyKey, Dataset]:
-        """Clean what some targets need of each study, and those predictors of their outcomes that can be read."""
+    def datasets(
+        self, targets: Sequence[Target], sampled: bool, tallies: bool = True, also: Iterable[str] = ()
+    ) -> dict[StudyKey, Dataset]:
+        """Clean what some targets need of each study; and, where they can be read, their predictors and `also`."""
         needed = columns_needed(targets)
-        used = [regime for regime in self._request.regimes if (regime.do, regime.population) in needed] or self.regimes
-        if absent := [str(regime) for regime in used if regime not in self.sheets]:
+        regimes = dict.fromkeys([*self._request.regimes, *self._studies])
+        used = [regime for regime in regimes if (regime.do, regime.population) in needed] or self.regimes
+        if absent := [str(regime) for regime in used if regime not in self._studies]:
             raise NoEstimator(_NO_DATA.about(studies="; ".join(absent)))
         asked = [v for target in targets for v in mentioned(target.term)]
+        if self.population:  # each row gets a weight of its own, so all are held
+            asked, sampled, tallies = [*asked, *self.population.variables], False, False
         predictors = [v for target in targets if target.adjustment for v in target.adjustment.predictors]
-        datasets = []
+        also, datasets = list(also), []
+        averaged = None if also else _only_averaged(targets)
         for regime in used:
-            sheet = self.sheets[regime]
+            sheet = self._studies[regime]
             variables = [*needed.get((regime.do, regime.population), ())]
             variables += [v for v in asked if sheet.find(v) is not None]
-            for predictor in dict.fromkeys(predictors):
+            for predictor in dict.fromkeys([*predictors, *also]):
                 with suppress(DoableError):
                     variables.append(sheet.column(predictor).name)
-            datasets.append(self.dataset(regime, variables, _only_averaged(targets), sampled, tallies))
+            datasets.append(self.dataset(regime, variables, averaged, sampled, tallies))
         return dict(zip([(regime.do, regime.population) for regime in used], aligned(datasets), strict=True))
 
     def _derive(self, outcome: Derived) -> None:

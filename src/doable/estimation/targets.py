@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from doable.algebra.expression import Expression, Term, variables_of
 from doable.algebra.proof import OBSERVATION, Proof, Regime
+from doable.core.names import names, quote
 from doable.estimation.estimands.estimand import Estimand
 from doable.graph.graph import Graph
 from doable.identification.adjustment import Adjustment, adjustment_for, back_door_derivation, chosen_adjustment
@@ -21,6 +22,13 @@ OBSERVED: StudyKey = frozenset(), ""
 def study_of(term: Term) -> StudyKey:
     """Name the study in whose data a term can be read off."""
     return frozenset(variables_of(term.do)), term.population
+
+
+def study_name(study: StudyKey) -> str:
+    """Name a study within a sentence."""
+    do, population = study
+    kind = f"the experiment on {names(sorted(do))}" if do else "the observational data"
+    return f"{kind} in {quote(population)}" if population else kind
 
 
 class Target(NamedTuple):
@@ -73,6 +81,7 @@ class Identified(NamedTuple):
     prove: Callable[[], Proof | None]
     targets: Callable[[], list[Target]]
     by_instrument: bool = False
+    regimes: Sequence[Regime] = (OBSERVATION,)
 
 
 def identify_targets(
@@ -100,7 +109,7 @@ def identify_targets(
             for term, formula in found.formulas.items()
         ]
 
-    return Identified(found.formula, lambda: found.proof(estimand.asked), targets)
+    return Identified(found.formula, lambda: found.proof(estimand.asked), targets, regimes=regimes)
 
 
 def _with_chosen_set(
@@ -120,7 +129,7 @@ def _with_chosen_set(
         else Target(term, formula)
         for term, formula in found.formulas.items()
     ]
-    return Identified(found.formula, lambda: found.proof(estimand.asked), lambda: targets)
+    return Identified(found.formula, lambda: found.proof(estimand.asked), lambda: targets, regimes=regimes)
 
 
 def _by_instrument(question: Expression, estimand: Estimand) -> Identified | None:

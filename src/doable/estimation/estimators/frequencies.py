@@ -21,7 +21,7 @@ from doable.estimation.groups import open_variables, rows_with
 from doable.estimation.plans import Plan, Refusal
 from doable.estimation.plug_in import PlugIn
 from doable.estimation.sample import Sample
-from doable.estimation.targets import Target
+from doable.estimation.targets import Target, study_of
 from doable.identification.adjustment import Adjustment
 
 _FEW_STRATA = 16  # up to this many, frequencies are used however thin the strata are, as a model has nothing to pool
@@ -35,7 +35,7 @@ _POOLED = remark("pooled", "pooled over the states of {variables}")
 
 def plan(target: Target, sample: Sample) -> Plan | Refusal:
     """Plan a term whose variables are discrete, and whose groups are well filled."""
-    if sample.request.learner is not None and sample.observational:
+    if sample.request.learner is not None:
         return Refusal("a learner was given")
     if isinstance(formula := _countable_formula(target, sample), Refusal):
         return formula
@@ -62,7 +62,7 @@ def _choose_formula(target: Target, sample: Sample) -> Expression | Refusal:
     if thin := [v for v in (*formula.free, *held) if sample.is_smoothed(v)]:
         return Refusal(f"{names(thin)} has too few units at a level")
     if adjustment is None or sample.exact_values(adjustment.term):
-        return too_sparse if sample.observational and _is_sparse(formula, sample.data) else formula
+        return too_sparse if _is_sparse(formula, sample) else formula
     data, confounders = sample.data, adjustment.confounders
     discrete = not sample.continuous(confounders)
     unfilled = discrete and not _is_filled(adjustment, confounders, data)
@@ -77,19 +77,20 @@ def _choose_formula(target: Target, sample: Sample) -> Expression | Refusal:
     return adjustment.formula(adjustment.covariates)
 
 
-def _is_sparse(formula: Expression, data: Dataset) -> bool:
+def _is_sparse(formula: Expression, sample: Sample) -> bool:
     """Tell whether some term of a formula conditions on many groups, which the rows are too few to fill."""
-    return any(_has_sparse_groups(term, data) for term in formula.terms())
+    return any(_has_sparse_groups(term, sample.datasets[study_of(term)]) for term in formula.terms())
 
 
 def _has_sparse_groups(term: Term, data: Dataset) -> bool:
     """Tell whether a term's groups hold under ten units on average, or so few that chance may have emptied one."""
-    if prod(map(float, data.shape(variables_of(term.given)))) > max(4 * _FEW_STRATA, data.counts.sum() / FEWEST_UNITS):
+    conditions = term.do + term.given
+    if prod(map(float, data.shape(variables_of(conditions)))) > max(4 * _FEW_STRATA, data.counts.sum() / FEWEST_UNITS):
         return True
-    variables = open_variables(term.given)
+    variables = open_variables(conditions)
     if (groups := prod(data.shape(variables))) <= _FEW_STRATA / 2:
         return False
-    sizes = np.bincount(data.places(variables), data.counts * rows_with(data, term.given), groups)
+    sizes = np.bincount(data.places(variables), data.counts * rows_with(data, conditions), groups)
     return bool((sizes == 0).any() and ((sizes >= 1) & (sizes < THIN)).any())
 
 

@@ -50,10 +50,13 @@ class LearnedMean(NamedTuple):
 
 
 class NestedRegressions:
-    """Learns the means of one formula on a sample, with the outcome in some `units`."""
+    """Learns the means of one formula on a sample, with the outcome in some `units`.
 
-    def __init__(self, sample: Sample, units: OutcomeUnits, findings: Findings) -> None:
-        self.sample, self.findings = sample, findings
+    If the rows are of several studies, the column `study` tells them apart, and each mean is held to one.
+    """
+
+    def __init__(self, sample: Sample, units: OutcomeUnits, findings: Findings, study: str | None = None) -> None:
+        self.sample, self.findings, self._study = sample, findings, study
         self._data, self._units = sample.data, units
         self._learned: dict[Mean, LearnedMean] = {}
 
@@ -127,8 +130,9 @@ class NestedRegressions:
             return LearnedMean(columns, conditions, rows, lambda _: average, y - average, np.zeros(len(data)))
 
         # The other states of a held variable help to learn the shape.
-        held = {v: float(data[v].cells[rows.argmax()]) for v, relation, _ in events if relation == "="} | point
-        pooled_rows = rows_with(data, tuple(event for event in events if event.relation != "="))
+        pooled = [event for event in events if event.relation == "=" and event.variable != self._study]
+        held = {v: float(data[v].cells[rows.argmax()]) for v in variables_of(pooled)} | point
+        pooled_rows = rows_with(data, tuple(event for event in events if event not in pooled))
         regression = self.sample.cross_fit.regress_at(y, [columns[s] for s in arguments], pooled_rows, held, rows)
         predictions: dict[tuple[str, ...], Floats] = {}
 
