@@ -13,6 +13,7 @@ class Diagram:
     edges: list
     bidirected: list = ()
     latent: list = ()
+    selected: list = ()
 
     @property
     def observed(self):
@@ -21,7 +22,10 @@ class Diagram:
     def text(self):
         lines = [f"{v} [latent]" if v in self.latent else v for v in sorted(self.nodes)]
         lines += [f"{a} -> {b}" for a, b in self.edges] + [f"{a} <-> {b}" for a, b in self.bidirected]
-        return "\n".join(lines)
+        return "\n".join(lines + [f"{v} [selected]" for v in self.selected])
+
+    def is_indicator(self, node):
+        return node in self.selected or node.startswith("missing(")
 
     def descendants(self, nodes):
         found = set(nodes)
@@ -69,6 +73,20 @@ def random_diagram(rng, size, edge=0.45, confounding=0.25, latent=0.0):
     )
 
 
+def with_indicators(rng, diagram, selection=0, gaps=0, edge=0.3, confounding=0.05, self_hiding=0.15):
+    """Add `selection` selected nodes, and a node missing(X) for each of `gaps` variables."""
+    hidden = [str(v) for v in rng.permutation(diagram.observed)[:gaps]]
+    own = {f"missing({v})": v for v in hidden}
+    added = [*(f"S{i}" for i in range(selection)), *own]
+    edges, bidirected = list(diagram.edges), list(diagram.bidirected)
+    for i, node in enumerate(added):
+        for v in [*diagram.nodes, *(earlier for earlier in added[:i] if earlier in own)]:
+            rarity = self_hiding / edge if own.get(node) == v else 1
+            edges += [(v, node)] * (rng.random() < edge * rarity)
+            bidirected += [(v, node)] * (rng.random() < confounding * rarity)
+    return Diagram([*diagram.nodes, *added], edges, bidirected, diagram.latent, added[:selection])
+
+
 def all_diagrams(size):
     """Every mixed graph on `size` nodes, up to the names of the nodes."""
     nodes = [f"V{i}" for i in range(size)]
@@ -85,7 +103,8 @@ class World:
         self.diagram = diagram
         hidden = {f"H{i}": pair for i, pair in enumerate(diagram.bidirected)}
         self.nodes = [*hidden, *diagram.nodes]
-        self.size = {v: 2 if v in hidden else int(rng.integers(2, most_states + 1)) for v in self.nodes}
+        binary = {*hidden, *filter(diagram.is_indicator, diagram.nodes)}
+        self.size = {v: 2 if v in binary else int(rng.integers(2, most_states + 1)) for v in self.nodes}
         self.parents = {
             v: [a for a, b in diagram.edges if b == v] + [h for h, pair in hidden.items() if v in pair]
             for v in self.nodes
@@ -127,6 +146,14 @@ class World:
         margin = self.joint().sum(tuple(i for i, v in enumerate(self.nodes) if v not in observed))
         frame = pd.DataFrame(list(np.ndindex(margin.shape)), columns=observed)
         return frame.assign(count=margin.ravel() * units)
+
+    def seen(self, units=1e9):
+        """The same among the selected units, with the cells empty that the nodes missing(X) hide."""
+        frame = self.counts(units)
+        frame = frame[(frame[list(self.diagram.selected)] == 1).all(axis=1)]
+        columns = [v for v in self.diagram.observed if not self.diagram.is_indicator(v)]
+        frame = frame.assign(**{v: frame[v].where(frame.get(f"missing({v})", 0 * frame[v]) == 0) for v in columns})
+        return frame.groupby(columns, dropna=False, as_index=False)["count"].sum()
 
     def draw(self, n, rng):
         frame = self.counts(1)

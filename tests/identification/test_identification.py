@@ -123,7 +123,7 @@ def test_selection_is_respected_or_refused():
         return doable.ask(text, doable.parse(f"S [selected]; X -> Y; {diagram}")).status
 
     assert status("X -> S") == "identified"
-    assert status("Y -> S") == status("Y -> S", "P(Y | X)") == status("W -> {X Y S}") == "undecided"
+    assert status("Y -> S") == status("Y -> S", "P(Y | X)") == status("W -> {X Y S}") == "not_identifiable"
     assert status("W -> {X Y S}", "P(Y | do(X), W)") == "identified"
 
 

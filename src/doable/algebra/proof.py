@@ -1,7 +1,7 @@
 """Proofs in the do-calculus, as plain values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from doable.algebra.expression import Expression
@@ -21,6 +21,8 @@ class Regime:
         The source population; empty for the target population, which the question is about.
     differs
         The variables whose mechanism may differ from the target population's: those with a selection node.
+    lacks
+        Variables that its table has no column for, so that a formula should take them from elsewhere.
 
     Examples
     --------
@@ -33,6 +35,7 @@ class Regime:
     do: frozenset[str] = frozenset()
     population: str = ""
     differs: frozenset[str] = frozenset()
+    lacks: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __str__(self) -> str:
         kind = f"an experiment on {names(sorted(self.do))}" if self.do else "observation"
@@ -42,6 +45,7 @@ class Regime:
 
 
 OBSERVATION = Regime()
+Known = tuple[frozenset[str], ...]  # sets of variables, each with a joint distribution that is known of the population
 
 
 class Separation(NamedTuple):
@@ -114,6 +118,8 @@ class Claim(NamedTuple):
         The identifying formula, at which the proof must end.
     regimes
         The distributions that the formula may use.
+    known
+        Under selection, the sets of variables whose joint distribution is known of the whole population.
 
     Examples
     --------
@@ -125,6 +131,7 @@ class Claim(NamedTuple):
 
     formula: Expression
     regimes: tuple[Regime, ...] = (OBSERVATION,)
+    known: Known = ()
 
 
 @dataclass(frozen=True)
@@ -135,7 +142,7 @@ class Step:
     ----------
     rule
         `"question"` on the first line; `"rule 1"`, `"rule 2"` or `"rule 3"` of the do-calculus; `"transport"`; or
-        `"probability"`, which includes expanding `ATE` to its definition.
+        `"probability"`, which includes expanding `ATE` or `OR` to its definition.
     expression
         The whole expression after this step.
     separation
@@ -190,6 +197,8 @@ class Proof(tuple[Step, ...], Displayed):
                 lines.append(f"         from {'; '.join(map(str, step.claim.regimes))}")
             elif number:
                 lines.append(f"         by {step.reason}")
+            for variables in step.claim.known if step.claim else ():
+                lines.append(f"         with the population's distribution of {names(sorted(variables))}")
         return "\n".join(lines)
 
     __repr__ = __str__

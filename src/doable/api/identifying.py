@@ -20,12 +20,13 @@ from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
 from doable.identification.derived import of_inputs
-from doable.identification.hedge import Clash, Undecided, Unidentified
+from doable.identification.hedge import Clash, Undecided, Unidentified, Unrecovered
 from doable.identification.questions import Identification
 
 _POSITIVITY = assumption("positivity", "Every group that the formula conditions on occurs (positivity).")
 WHY_UNUSED = {
     "monotone": "it is used only for PN, PS and PNS",
+    "partially linear": "it is used only with data",
     "linear": "the question is about no intervention",
     "adjust": "the question is about no intervention in observational data",
 }
@@ -83,6 +84,8 @@ def decide(
         identified = identify_targets(question, estimand, regimes, adjust)
     except Undecided as doubt:
         return undecided(asked, str(doubt)), None
+    except Unrecovered as failure:
+        return _not_recovered(estimand, regimes, failure), None
     except Unidentified as failure:
         return _not_identified(estimand, regimes, failure), None
     if identified.by_instrument:
@@ -91,6 +94,18 @@ def decide(
         notes = [DIAGRAM_IS_RIGHT, _POSITIVITY, *notes]
     grounds = Grounds(identified.formula, identified.prove)
     return Answer(asked, "identified", notes=notes, grounds=lambda: grounds), identified
+
+
+def _not_recovered(estimand: Estimand, regimes: Sequence[Regime], failure: Unrecovered) -> Answer:
+    """Say no where a theorem or two counter-models show it. The search that failed is not complete by itself."""
+    from doable.identification.witness.unrecovered import RecoveryWitness
+
+    asked, graph = estimand.asked, estimand.diagram
+    witness = RecoveryWitness(estimand.question, graph, tuple(regimes), estimand.pairs, failure, estimand.known, asked)
+    if witness.decisive:
+        return Answer(asked, "not_identifiable", witness=witness, notes=list(dict.fromkeys(estimand.notes)))
+    doubt = "No formula was found, and no two models that show there is none; no complete method is known."
+    return undecided(asked, " ".join([*witness.reasons, doubt, *map(str, witness.advice)]))
 
 
 def _not_identified(estimand: Estimand, regimes: Sequence[Regime], failure: Unidentified) -> Answer:
@@ -102,7 +117,7 @@ def _not_identified(estimand: Estimand, regimes: Sequence[Regime], failure: Unid
         if (of_its_inputs := _failure_of_inputs(estimand, regimes, failure)) is None:
             return undecided(asked, f"No formula was found for the outcome {outcomes[0].text}.")
         failure = of_its_inputs
-    witness = Witness(estimand.question, estimand.diagram, tuple(regimes), estimand.pairs, failure)
+    witness = Witness(estimand.question, estimand.diagram, tuple(regimes), estimand.pairs, failure, estimand.known)
     if any(len(outcome.inputs) > 1 for outcome in outcomes) and witness.models is None:
         return undecided(
             asked,

@@ -7,7 +7,7 @@ from typing import cast
 from doable.algebra.expression import Expression, mentioned
 from doable.core.errors import DoableError, unknown_variable
 from doable.core.files import FilePath, place
-from doable.core.names import inputs_of, listing
+from doable.core.names import indicated, inputs_of, listing
 from doable.formats.models import Model, load
 from doable.graph.attributes import from_networkx, is_networkx
 from doable.graph.graph import Graph
@@ -15,7 +15,7 @@ from doable.graph.pag import PAG
 from doable.graph.separation import graph_of
 from doable.models.questions import read_text
 
-_ASSUMPTIONS = ("linear", "monotone")
+_ASSUMPTIONS = ("linear", "partially linear", "monotone")
 
 
 def read_class(model: "Model | PAG | FilePath", encoding: str | None = None) -> "Model | PAG":
@@ -43,8 +43,12 @@ def read_question(question: str | Expression, graph: Graph | PAG) -> Expression:
     if not isinstance(question, str | Expression):
         raise DoableError(f"the question comes first, as text such as 'P(Y | do(X))', not a {type(question).__name__}")
     asked = read_text(question) if isinstance(question, str) else question
+    if isinstance(graph, Graph) and graph.missing:
+        graph.require_indicated()
     for variable in inputs_of(mentioned(asked)):
         if variable not in graph.index:
+            if (found := indicated(variable)) and found[0] == "missing" and found[1] in graph.index:
+                raise DoableError(f"the diagram has no node {variable}; add it, with an arrow from each of its causes")
             raise unknown_variable(variable, graph.nodes)
     return asked
 

@@ -8,6 +8,8 @@ LETTER = r"[\w.\u0300-\u036f\u0483-\u0489\u0591-\u05c7\u064b-\u065f\u0900-\u109f
 WORD = re.compile(f"{LETTER}+")
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+INDICATORS = ("missing", "selected")  # the words that make an indicator of a variable, as in missing(X)
+_INDICATOR = re.compile(rf'(missing|selected)\(({LETTER}+|"(?:[^"\\]|\\.)+")\)')
 _ESCAPE = re.compile(r'\\(["\\]|u[0-9a-fA-F]{4})')
 
 
@@ -22,14 +24,36 @@ def quote(name: str) -> str:
     >>> print(quote("Age"), quote("blood pressure"))
     Age "blood pressure"
     """
-    if WORD.fullmatch(name) or isinstance(name, Potential | Derived):
+    if WORD.fullmatch(name) or isinstance(name, Potential | Derived) or indicated(name):
         return name
+    return in_quotes(name)
+
+
+def in_quotes(name: str) -> str:
+    """Write a name as a quoted string."""
     return '"' + printable(name.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def indicator(kind: str, variable: str) -> str:
+    """Name the node that says whether a variable is `"missing"`, or whether a unit was `"selected"` on it.
+
+    >>> print(indicator("missing", "blood pressure"))
+    missing("blood pressure")
+    """
+    return f"{kind}({variable if WORD.fullmatch(variable) else in_quotes(variable)})"
+
+
+def indicated(name: str) -> tuple[str, str] | None:
+    """Give the kind and the variable of an indicator's name; None for any other name."""
+    if not (found := _INDICATOR.fullmatch(name)):
+        return None
+    variable = unquote(found[2]) if found[2].startswith('"') else found[2]
+    return (found[1], variable) if indicator(found[1], variable) == name else None
 
 
 def quote_state(state: str) -> str:
     """Write a state as the language reads it: like a name, but a signed number needs no quotes."""
-    return state if NUMBER.fullmatch(state) else quote(state)
+    return state if NUMBER.fullmatch(state) else in_quotes(state) if indicated(state) else quote(state)
 
 
 def unquote(literal: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from doable.core.arrays import Floats
 from doable.core.errors import DoableError
-from doable.core.names import quote
+from doable.core.names import WORD, in_quotes, quote
 from doable.core.states import Domain
 from doable.formats.draft import Draft, Shape, read_rows, read_table, written_rows
 from doable.language.scanner import STRING, Scanner
@@ -202,15 +202,15 @@ def write_bif(network: BayesianNetwork) -> str:
     """Write a network with all its digits."""
 
     def listed(labels: Iterable[str]) -> str:
-        return ", ".join(map(quote, labels))
+        return ", ".join(label if WORD.fullmatch(label) else in_quotes(label) for label in labels)
 
     graph, lines = network.graph, ["network unknown {", "}"]
     for v in graph.nodes:
         states = network.states(v)
-        lines += f"variable {quote(v)} {{", f"  type discrete [ {len(states)} ] {{ {listed(states)} }};", "}"
+        lines += f"variable {listed([v])} {{", f"  type discrete [ {len(states)} ] {{ {listed(states)} }};", "}"
     for v in graph.nodes:
         parents, rows = graph.parents(v), written_rows(network.table(v), ", ")
-        family = f"{quote(v)} | {listed(parents)}" if parents else quote(v)
+        family = f"{listed([v])} | {listed(parents)}" if parents else listed([v])
         lines.append(f"probability ( {family} ) {{")
         for states, row in zip(product(*map(network.states, parents)), rows, strict=True):
             lines.append(f"  {f'({listed(states)})' if parents else 'table'} {row};")

@@ -24,6 +24,8 @@ def proof_to_list(proof: Sequence[Step]) -> list[dict[str, Any]]:
                 {"do": sorted(regime.do), "population": regime.population, "differs": sorted(regime.differs)}
                 for regime in step.claim.regimes
             ]
+            if step.claim.known:
+                plain["known"] = [sorted(variables) for variables in step.claim.known]
         steps.append(plain)
     return steps
 
@@ -55,7 +57,7 @@ def _step(plain: dict[str, Any]) -> Step:
         separation = Separation(**{key: _names(nodes) for key, nodes in plain["separation"].items()})
     if "formula" in plain:
         regimes = (Regime(_names(r["do"]), _text(r["population"]), _names(r["differs"])) for r in plain["regimes"])
-        claim = Claim(read_text(_text(plain["formula"])), tuple(regimes))
+        claim = Claim(read_text(_text(plain["formula"])), tuple(regimes), tuple(map(_names, plain.get("known", ()))))
     return Step(_text(plain["rule"]), read_text(_text(plain["expression"])), separation, claim)
 
 

@@ -46,7 +46,8 @@ def parse_tetrad(text: str) -> Graph | PAG:
 def write_tetrad(graph: Graph | PAG) -> str:
     """Write a diagram, without its positions."""
     rule = "a name in Tetrad's text has no blank, comma, semicolon or bracket"
-    require_spelling(graph.nodes, rf"[^][\s,;(){CONTROL}]+", rule)
+    name = rf"[^][\s,;(){CONTROL}]+"
+    require_spelling(graph.nodes, rf"{name}|missing\({name}\)", rule)
     nodes = {v: v for v in graph.nodes}
     if isinstance(graph, Graph):
         selected = graph.marked("selected")

@@ -69,11 +69,15 @@ def assemble(
             elif key != "label" and _true(attributes[key]):
                 marks["latent" if key == "unobserved" else key].append(v)
     if not (partial or edges["@->"] or edges["@-@"]):
-        return Graph(nodes, edges["->"], edges["<->"], edges["--"], marks["latent"], marks, positions)
+        graph = Graph(nodes, edges["->"], edges["<->"], edges["--"], marks["latent"], marks, positions)
+        graph.require_indicated()
+        return graph
     if edges["--"]:
         raise _selection_error(*edges["--"][0])
     if marks["latent"] or marks["selected"]:
         raise DoableError("a PAG holds measured variables alone, so none can be latent or selected")
+    for node in Graph(nodes).missing.values():
+        raise DoableError(f"a PAG holds measured variables alone; to say what causes {node}, draw a diagram")
     return PAG(nodes, edges["->"], edges["<->"], edges["@-@"], edges["@->"], positions=positions)
 
 

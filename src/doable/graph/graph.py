@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 from doable.core.display import Displayed
 from doable.core.errors import DoableError, unknown_variable
-from doable.core.names import WORD, Derived, quote, spell
+from doable.core.names import WORD, Derived, indicated, indicator, quote, spell
 from doable.graph import reach
 
 Edge = tuple[str, str]
@@ -140,6 +140,29 @@ class Graph(Displayed):
     def observed(self) -> tuple[str, ...]:
         """The nodes that are measured."""
         return tuple(v for v in self._nodes if v not in self._latent)
+
+    @cached_property
+    def missing(self) -> Mapping[str, str]:
+        """Each variable X that has a node `missing(X)`, with that node. It is 1 where X's cell is empty."""
+        nodes = [v for v in self._nodes if v.startswith("missing(")]
+        return {found[1]: v for v in nodes if (found := indicated(v))}
+
+    def require_indicated(self) -> None:
+        """Refuse a node `missing(X)` that can say nothing of a measured variable X; internal."""
+        for variable, node in self.missing.items():
+            if variable not in self.index:
+                others = [v for v in self._nodes if v not in self.missing.values()]
+                raise DoableError(f"{node} is about no variable of the diagram: {unknown_variable(variable, others)}")
+            if variable in self._latent:
+                raise DoableError(f"{quote(variable)} is latent, so it is always missing; remove {node} or the mark")
+            if variable in self.missing.values():
+                raise DoableError(f"{variable} is always known, so it has no gaps; remove {node}")
+            if node in self._latent:
+                raise DoableError(f"{node} cannot be latent, as every row shows whether it has {quote(variable)}")
+            if node in self._marks["selected"]:
+                raise DoableError(
+                    f"{node} cannot be selected; if rows with gaps were left out, write {node} -> S; S [selected]"
+                )
 
     @cached_property
     def rank(self) -> Mapping[str, int]:
@@ -418,6 +441,14 @@ class Graph(Displayed):
         edges = [(v, outcome) for outcome in new for v in outcome.inputs]
         hidden = {outcome for v, outcome in edges if v in self._latent}
         return self.changed(edges=[*self._edges, *edges], latent=self._latent | hidden)
+
+    def with_selection_on(self, nodes: Iterable[str]) -> "Graph":
+        """Move the mark of some selected nodes X to a new child of each, `selected(X)`; internal."""
+        if not (children := {v: indicator("selected", v) for v in self.sort(nodes)}):
+            return self
+        selected = self._marks["selected"].difference(children).union(children.values())
+        nodes, edges = [*self._nodes, *children.values()], [*self._edges, *children.items()]
+        return self.changed(nodes=nodes, edges=edges, marks=self._marks | {"selected": selected})
 
     def steps(self, node: str) -> list[tuple[int, str]]:
         """List a node's edges as (kind of step in `doable.graph.reach`, node at the other end); internal."""

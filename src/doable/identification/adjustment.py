@@ -61,7 +61,7 @@ def as_intervention(term: Term, graph: Graph) -> tuple[Term, Events] | None:
 
 def adjustment_for(term: Term, graph: Graph) -> Adjustment | None:
     """Find the minimal set that identifies a term, and the other causes of its outcome; None if no set does."""
-    if term.population or graph.marked("selected") or (intervention := as_intervention(term, graph)) is None:
+    if term.population or (intervention := as_intervention(term, graph)) is None:
         return None
     term, among = intervention
     y, z, x = parts_of(term)
@@ -81,7 +81,7 @@ def chosen_adjustment(term: Term, graph: Graph, chosen: Set[str]) -> Adjustment 
     """Adjust a term for the user's set, or refuse a set that is not valid. None for a term that sets nothing."""
     if not (term.do or term.counterfactual):
         return None
-    if term.population or graph.marked("selected") or (intervention := as_intervention(term, graph)) is None:
+    if term.population or (intervention := as_intervention(term, graph)) is None:
         raise DoableError(f"adjust has no use here, as adjustment does not give {term}; leave it out")
     term, among = intervention
     y, z, x = parts_of(term)

@@ -28,7 +28,7 @@ def diagram_for(question: Expression, graph: Graph, studied: Set[str] = frozense
         return graph
     graph = graph.with_derived(outcomes)
     inputs = {v for outcome in outcomes if outcome not in graph.latent for v in outcome.inputs}
-    needed = {*mentioned(question), *graph.marked("selected"), *studied}.difference(outcomes)
+    needed = {*mentioned(question), *graph.marked("selected"), *graph.missing.values(), *studied}.difference(outcomes)
     causes = graph.ancestors(needed.union(*map(graph.parents, inputs)))
     idle = (inputs & graph.descendants(_treatments(question))) - causes
     return graph.changed(latent=(graph.latent - inputs) | idle)

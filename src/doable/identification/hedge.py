@@ -79,5 +79,13 @@ class Clash(Unidentified):
         )
 
 
+class Unrecovered(Unidentified):
+    """No formula was found for `term` that a selected sample, or a table with gaps, can serve."""
+
+    def __init__(self, term: Term) -> None:
+        super().__init__(term, frozenset(), ())
+        self.args = (term,)
+
+
 class Undecided(Exception):
     """No complete method applies; the argument is a sentence that says why."""

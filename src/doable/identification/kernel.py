@@ -47,6 +47,11 @@ def identify_term(graph: Graph, y: Nodes, z: Nodes, x: Nodes, regimes: Sequence[
     return _Kernel(graph, regimes, first).conditional(y, z, x)
 
 
+def c_factors(graph: Graph, y: Nodes, z: Nodes, x: Nodes, first: Nodes) -> Derivation:
+    """Write P(y | do(x), z) in the c-factors Q[C] that it rests on, each with its parents set."""
+    return _Factoriser(graph, (), first).conditional(y, z, x)
+
+
 class _Kernel(Calculus):
     """The recursion of ID and IDC. Each method gives a formula together with its derivation."""
 
@@ -90,11 +95,13 @@ class _Kernel(Calculus):
             if (
                 x <= regime.do
                 and not regime.population
-                and regime.do.isdisjoint(y | z)
+                and (regime.do | regime.lacks).isdisjoint(y | z)
                 and self.causes(y | z, regime.do) == x
             ):
                 return self.moved(start, self.term(y, z, regime.do))
         if self.regimes[0] != OBSERVATION or (w := back_door_set(self.graph, x, y, z)) is None:
+            return None
+        if not self.regimes[0].lacks.isdisjoint(y | z | x | w):
             return None
         if not w:
             return self.moved(start, self.term(y, z | x))
@@ -123,6 +130,10 @@ class _Kernel(Calculus):
         for district in Part(graph, causes).districts():
             usable = [r for r in self.regimes if district.isdisjoint(r.do) and district.isdisjoint(r.differs)]
             enclosing = {regime: subgraphs[regime].district(district) for regime in usable}
+            for regime in [regime for regime in usable if regime.lacks]:
+                if regime.lacks & (enclosing[regime] | Part(graph, enclosing[regime]).parents(enclosing[regime])):
+                    usable.remove(regime)
+                    del enclosing[regime]
             reduction = next((direct[regime] for regime in usable if enclosing[regime] == district), None)
             reductions.update(dict.fromkeys(district, reduction or self.reduce(district, enclosing, x)))
         return self.factorise(self.term(y, (), x), graph.ancestors(causes), reductions, self.reduced_margin)
@@ -231,6 +242,21 @@ class _Kernel(Calculus):
         last = reduction.districts[-1]
         term = self.term(kept, pillow & last, Part(self.graph, last).parents(last), regime.population)
         return term, self.within(term, reduction)
+
+
+class _Factoriser(_Kernel):
+    """The first step of the kernel alone, as if there were an experiment for each district."""
+
+    def shortcut(self, start: Probability) -> None:
+        return None
+
+    def marginal(self, y: Nodes, x: Nodes) -> Derivation:
+        graph = self.graph
+        part = Part(graph, graph.walk(y, UP, (x, END)).nodes - x - graph.latent)
+        reductions: dict[str, Reduction] = {}
+        for district in part.districts():
+            reductions.update(dict.fromkeys(district, Reduction(Regime(part.parents(district)))))
+        return self.factorise(self.term(y, (), x), graph.ancestors(part.members), reductions)
 
 
 def _sum(over: Events, terms: Sequence[Expression]) -> Expression:

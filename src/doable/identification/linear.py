@@ -82,7 +82,7 @@ class Instrumented(NamedTuple):
 
 def instrumented(term: Term, graph: Graph) -> Instrumented | None:
     """Find the instrument for a mean that needs the fewest covariates, and all others that are valid with those."""
-    if not isinstance(term, Expectation) or term.population or graph.marked("selected") or graph.undirected:
+    if not isinstance(term, Expectation) or term.population or graph.undirected:
         return None
     if (intervention := as_intervention(term, graph)) is None or len(intervention[0].do) != 1:
         return None

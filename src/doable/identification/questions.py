@@ -1,9 +1,10 @@
 """Identifying a whole question. The kernel sees only sets of variables; states, ranges and means are added here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
+from typing import Protocol
 
 from doable.algebra.expression import (
     Effect,
@@ -20,7 +21,7 @@ from doable.algebra.expression import (
     mentioned,
     variables_of,
 )
-from doable.algebra.proof import Claim, Proof, Regime, Step
+from doable.algebra.proof import Claim, Known, Proof, Regime, Step
 from doable.algebra.rewrite import ONE, averaged, product, quotient, restricted, simplified, substitute
 from doable.core.errors import DoableError
 from doable.core.names import inputs_of, names, quote
@@ -30,8 +31,22 @@ from doable.identification.calculus import Calculus, parts_of, separation
 from doable.identification.counterfactuals import NO_PAIRS, Pairs, outlines
 from doable.identification.derivation import Derivation, by_probability, filled, then
 from doable.identification.derived import diagram_for
-from doable.identification.hedge import Undecided, Unidentified
+from doable.identification.hedge import Undecided, Unidentified, Unrecovered
 from doable.identification.kernel import identify_term
+
+
+class Recoverer(Protocol):
+    """Takes the place of the kernel where the rows were selected, or have gaps."""
+
+    known: Known
+
+    def __call__(
+        self, graph: Graph, term: Term, regimes: Sequence[Regime], first: frozenset[str], states: Mapping[str, str]
+    ) -> Derivation:
+        """Recover a probability with open events, which will get some `states`; or raise `Unrecovered`."""
+
+    def at_hand(self, graph: Graph, term: Term) -> Derivation | None:
+        """Recover a term that some study gives directly, if that study's rows show it as it is."""
 
 
 class Identification:
@@ -44,16 +59,18 @@ class Identification:
         regimes: Sequence[Regime],
         pairs: Pairs = NO_PAIRS,
         derived: Mapping[Term, Derivation] | None = None,
+        recoverer: Recoverer | None = None,
     ) -> None:
         """Identify a question whose named effects are expanded, or raise `Unidentified` or `Undecided`.
 
         Terms that are `derived` already keep their formulas.
         """
         self.question, self.regimes = question, tuple(regimes)
+        self._known = recoverer.known if recoverer else ()
         self._parts: dict[Term, Derivation] = {}
         for term in dict.fromkeys(question.terms()):
             try:
-                self._parts[term] = (derived or {}).get(term) or _derive_any(term, graph, regimes, pairs)
+                self._parts[term] = (derived or {}).get(term) or _derive_any(term, graph, regimes, pairs, recoverer)
             except Unidentified as failure:
                 failure.asked = term
                 raise
@@ -69,16 +86,21 @@ class Identification:
             for n in asked.walk()
         ):
             asked = self.question
-        steps = [Step("question", asked, claim=Claim(self.formula, self.regimes))]
         parts = [self._parts[term] for term in self.question.terms()]
-        for step in (*by_probability(self.question, parts), Step("probability", self.formula)):
-            if step.rule == "probability" and steps[-1].rule == "probability":
-                steps.pop()
-            if step.rule != "probability" or _unordered(step.expression) != _unordered(steps[-1].expression):
-                steps.append(step)
-        if len(steps) > 1:
-            steps[-1] = replace(steps[-1], expression=self.formula)
-        return Proof(steps)
+        return proof_from(asked, by_probability(self.question, parts), Claim(self.formula, self.regimes, self._known))
+
+
+def proof_from(asked: Expression, lines: Iterable[Step], claim: Claim) -> Proof:
+    """Put a question before the steps that lead to its formula, and merge those that use probability alone."""
+    steps = [Step("question", asked, claim=claim)]
+    for step in (*lines, Step("probability", claim.formula)):
+        if step.rule == "probability" and steps[-1].rule == "probability":
+            steps.pop()
+        if step.rule != "probability" or _unordered(step.expression) != _unordered(steps[-1].expression):
+            steps.append(step)
+    if len(steps) > 1:
+        steps[-1] = replace(steps[-1], expression=claim.formula)
+    return Proof(steps)
 
 
 def _unordered(expression: Expression) -> object:
@@ -111,18 +133,22 @@ def at_hand(term: Term, regimes: Sequence[Regime]) -> Regime | None:
     return next((r for r in regimes if r.do == do and r.population == term.population), None)
 
 
-def _derive_any(term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Derivation:
+def _derive_any(
+    term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs, recoverer: Recoverer | None
+) -> Derivation:
     """Derive a term. If its outcome is an expression, prefer a formula that does not show the inputs."""
     if not (outcomes := derived_outcomes(term)):
-        return _derive_in(term, graph, regimes, pairs)
+        return _derive_in(term, graph, regimes, pairs, recoverer)
     studied = {v for regime in regimes for v in regime.do | regime.differs}
     try:
-        return _derive_in(term, diagram_for(term, graph, studied), regimes, pairs)
+        return _derive_in(term, diagram_for(term, graph, studied), regimes, pairs, recoverer)
     except Unidentified:
-        return _derive_in(term, diagram_for(term, graph, set(inputs_of(outcomes))), regimes, pairs)
+        return _derive_in(term, diagram_for(term, graph, set(inputs_of(outcomes))), regimes, pairs, recoverer)
 
 
-def _derive_in(term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Derivation:
+def _derive_in(
+    term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs, recoverer: Recoverer | None
+) -> Derivation:
     """Derive a term. A counterfactual one gets a formula but no steps."""
     if hidden := graph.latent.intersection(mentioned(term)):
         raise DoableError(
@@ -130,22 +156,25 @@ def _derive_in(term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs
             "ask about measured variables, or remove the mark"
         )
     if not term.counterfactual:
-        return _derive(term, graph, regimes)
+        return _derive(term, graph, regimes, recoverer)
     failures = []
     for outline in outlines(term, graph, pairs):
         try:
-            formulas = [_derive(part, graph, regimes).formula for part in outline.terms()]
+            formulas = [_derive(part, graph, regimes, recoverer).formula for part in outline.terms()]
             return Derivation(simplified(filled(outline, formulas)))
         except Unidentified as failure:
             failures.append(failure)
     raise failures[0]
 
 
-def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
+def _derive(term: Term, graph: Graph, regimes: Sequence[Regime], recoverer: Recoverer | None) -> Derivation:
     """Derive an interventional term, which may be a mean or have ranges among its events."""
     y, z, x = parts_of(term)
-    if at_hand(term, regimes):
-        return Derivation(term)
+    if (regime := at_hand(term, regimes)) and regime.lacks.isdisjoint(y | z):
+        if found := recoverer.at_hand(graph, term) if recoverer else Derivation(term):
+            return found
+        if term.population:
+            raise Unrecovered(term)
     if term.population:
         raise DoableError(
             f"{term} is about {quote(term.population)}, but no study there sets exactly {names(sorted(x))}"
@@ -162,7 +191,11 @@ def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
     states = {v: state for v, _, state in term.events if state is not None and v not in ranged}
 
     def kernel(y: frozenset[str], z: frozenset[str]) -> Derivation:
-        formula, steps = identify_term(graph, y, z, x, regimes, x.intersection(states) or x)
+        first = x.intersection(states) or x
+        if recoverer:
+            formula, steps = recoverer(graph, Calculus(graph, x).term(y, z, x), regimes, first, states)
+        else:
+            formula, steps = identify_term(graph, y, z, x, regimes, first)
         return Derivation(
             substitute(formula, states),
             lambda: (replace(step, expression=substitute(step.expression, states)) for step in steps()),
@@ -179,12 +212,14 @@ def _derive(term: Term, graph: Graph, regimes: Sequence[Regime]) -> Derivation:
     if ranged_given.isdisjoint(y) and ranged_given.isdisjoint(connected(graph, y, z, x).nodes):
         shorter = replace(term, given=tuple(e for e in term.given if e.variable not in ranged_given))
         step = Step("rule 1", shorter, separation(graph, 1, y, ranged_given, z - ranged_given, x))
-        return then(lambda: (step,), _derive(shorter, graph, regimes))
+        return then(lambda: (step,), _derive(shorter, graph, regimes, recoverer))
 
     # A range among the conditions is an event, not a state: P(y, range | z) / P(range | z).
     z -= ranged_given
     try:
         joint, margin = kernel(y | ranged_given, z), kernel(ranged_given, z)
+    except Unrecovered:
+        raise
     except Unidentified:
         if ranged_given.isdisjoint(y):
             kernel(y, z | ranged_given)  # if this fails as well, its hedge settles the matter

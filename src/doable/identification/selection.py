@@ -1,41 +1,41 @@
-"""Identification in a sample that was selected on some variables."""
+"""Identification from the rows that are seen: a selected sample, or a table with missing cells."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from doable.algebra.expression import Expression, Term, mentioned, variables_of
-from doable.algebra.proof import Regime
-from doable.core.names import names
-from doable.graph.graph import Graph
-from doable.graph.separation import connected
+from doable.algebra.expression import Expression, mentioned
+from doable.algebra.proof import Known, Regime
+from doable.graph.graph import Graph, Undirected
 from doable.identification.counterfactuals import Pairs
+from doable.identification.derivation import Derivation
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.questions import Identification
+from doable.identification.recovery.sampling import for_question, has_indicators
 
 
-def identification(question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> Identification:
-    """Identify a question, respecting any selection; or raise `Unidentified` or `Undecided`.
+def identification(
+    question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs, known: Known = ()
+) -> Identification:
+    """Identify a question, and recover it from any selection and gaps; or raise `Unidentified` or `Undecided`.
 
-    Under selection, each term of the formula must be the same among the selected units as among all.
+    If it is identified and not recovered, the failure is an `Unrecovered`.
     """
-    found = Identification(question, graph, regimes, pairs)
-    if not (selected := graph.marked("selected")):
-        return found
-    unasked = selected.difference(mentioned(question))
-    doubt = Undecided(
-        f"The diagram says that units were selected on {names(graph.sort(selected))}, and no formula was found "
-        "that holds in such a sample. If the data are not selected, remove that mark."
-    )
+    if not has_indicators(graph):
+        return Identification(question, graph, regimes, pairs)
+    from doable.identification.recovery.effects import Search, among_the_treated
+
+    graph = for_question(graph, question)
+    if hidden := graph.latent & graph.marked("selected").intersection(mentioned(question)):
+        graph = graph.changed(latent=graph.latent - hidden)  # S=1 is known of every row, though S has no column
+    Identification(question, graph, regimes, pairs)  # a hedge in the population comes first
     try:
-        found = Identification(question, graph.changed(latent=graph.latent | unasked), regimes, pairs)
-    except Unidentified:
-        raise doubt from None
-    if any(_depends_on(term, selected, graph) for term in found.formula.terms()):
-        raise doubt
-    return found
-
-
-def _depends_on(term: Term, selected: frozenset[str], graph: Graph) -> bool:
-    targets, treatments = variables_of(term.targets), frozenset(variables_of(term.do))
-    held = {event.variable for event in term.given if event.relation == "="}.difference(targets)
-    varying = {*targets, *variables_of(term.given)} - held
-    return not connected(graph, varying, held, treatments).nodes.isdisjoint(selected - held)
+        graph.require_directions(graph.marked("selected").union(graph.missing.values()))
+    except Undirected as error:
+        raise Undecided(str(error)) from None
+    search, derived = Search(known), {}
+    for term in dict.fromkeys(question.terms()):
+        for formula in among_the_treated(term, graph) if term.counterfactual else ():
+            with suppress(Unidentified, Undecided):
+                derived[term] = Derivation(Identification(formula, graph, regimes, pairs, recoverer=search).formula)
+                break
+    return Identification(question, graph, regimes, pairs, derived, search)

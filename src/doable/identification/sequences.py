@@ -22,7 +22,7 @@ class Decision(NamedTuple):
 
 def sequential_back_door(term: Term, graph: Graph, measured: Set[str]) -> list[Decision] | None:
     """Order a term's treatments, each with its history of `measured` covariates; None if some back door stays open."""
-    if term.counterfactual or term.population or graph.marked("selected"):
+    if term.counterfactual or term.population:
         return None
     outcomes, conditions, treatments = parts_of(term)
     if not outcomes.isdisjoint(conditions | treatments) or not conditions.isdisjoint(graph.descendants(treatments)):

@@ -38,6 +38,7 @@ _PLAIN_EVENT = re.compile(rf"({NAME.pattern}) *+= *+({STATE.pattern})")
 # An outcome ends at a bar, a bracket, a comma, or a word that is no operator.
 _END = rf"(?=\s*+(?:[|)\]}},#]|\Z|(?!(?:if|or|xor|and)(?!{LETTER})){LETTER}))"
 _PLAIN_OUTCOME = re.compile(rf"(?!not\s++[^|)\]])(?:{NAME.pattern})(?:{_END}|(?=\s*+\[))|[A-Z]\((?=[01]\))|\{{")
+_INDICATOR = re.compile(rf"missing\s*+\(\s*+(?:{NAME.pattern})\s*+\)(?:{_END}|(?=\s*+\[))")
 _COMPARISON = re.compile(
     rf"({NAME.pattern})\s*+(?:(=|!=)\s*+((?>{STATE.pattern}))|(==|<=|>=|<|>)\s*+((?>{NUMBER.pattern}))(?!{LETTER})){_END}"
 )
@@ -109,7 +110,7 @@ class _QuestionReader(Scanner):
     def factor(self) -> Expression:
         start = self.at
         with self:
-            if call := self.match(_CALL):
+            if not self.text.startswith("missing(", start) and (call := self.match(_CALL)):
                 return self.call(call[1], word(call[2] or ""), _CLOSE[call[3]], start)
             if self.take("-"):
                 return Negation((self.factor(),))
@@ -222,7 +223,8 @@ class _QuestionReader(Scanner):
 
     def outcome(self) -> str:
         """Read what is averaged: a variable, a potential outcome, or an expression."""
-        return self.variable() if _PLAIN_OUTCOME.match(self.text, self.at) else self.expression()
+        plain = _PLAIN_OUTCOME.match(self.text, self.at) or _INDICATOR.match(self.text, self.at)
+        return self.variable() if plain else self.expression()
 
     def expression(self) -> str:
         """Read a comparison with a state, such as `Status=dead`, or any expression in some variables."""

@@ -3,7 +3,7 @@
 import re
 
 from doable.core.errors import DoableError
-from doable.core.names import LETTER, NUMBER, printable, unquote
+from doable.core.names import INDICATORS, LETTER, NUMBER, indicator, printable, unquote
 
 MOST_NESTING = 100  # a level takes several stack frames, and Python allows 1,000 by default
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
@@ -75,9 +75,14 @@ class Scanner:
             raise self.unexpected(wanted or f"'{sign}'")
 
     def name(self, wanted: str = "a variable", pattern: re.Pattern[str] = NAME) -> str:
-        """Read a word or a quoted string."""
+        """Read a word, a quoted string, or an indicator such as `missing(X)`."""
         if not (found := self.match(pattern)):
             raise self.unexpected(wanted)
+        if found[0] in INDICATORS and pattern is NAME and self.take("("):
+            if not (variable := self.match(NAME)):
+                raise self.unexpected(f"a variable, as in {found[0]}(X)")
+            self.expect(")", f"')', as {found[0]} takes one variable")
+            return indicator(found[0], word(variable[0]))
         return word(found[0])
 
     def state(self) -> str:

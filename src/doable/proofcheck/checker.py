@@ -5,10 +5,11 @@ from itertools import pairwise
 
 from doable.algebra import expression as ex
 from doable.algebra.proof import Regime, Separation, Step
-from doable.core.names import names
+from doable.core.names import indicator, names
 from doable.core.states import Domain
 from doable.graph.graph import Graph
 from doable.graph.separation import separated
+from doable.proofcheck.availability import is_available
 from doable.proofcheck.identities import same_value
 
 Pair = tuple[ex.Expression, ex.Expression]
@@ -21,6 +22,10 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
     # An outcome that is an expression is one more variable of the model, whose causes are its inputs.
     outcomes = dict.fromkeys(outcome for step in proof for outcome in ex.derived_outcomes(step.expression))
     graph = graph.with_derived(outcome for outcome in outcomes if set(outcome.inputs) <= graph.index.keys())
+    # So is the selection on a variable, where a line names it.
+    if selected := graph.marked("selected"):
+        named = {v for step in proof for v in ex.mentioned(step.expression)}.difference(graph.index)
+        graph = graph.with_selection_on(v for v in selected if indicator("selected", v) in named)
     for number, step in enumerate(proof):
         for term in step.expression.terms():
             if unknown := [v for v in ex.variables_of(term.events) if v not in graph.index]:
@@ -30,9 +35,8 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
             return f"line {number}: {problem}"
     if list(_differences(proof[-1].expression, claim.formula)):
         return "the proof does not end at the formula that it claims"
-    available = {(regime.do, regime.population) for regime in claim.regimes}
     for term in claim.formula.terms():
-        if (_variables(term.do), term.population) not in available or _variables(term.events) & graph.latent:
+        if not is_available(term, claim, graph):
             return f"the formula needs {term}, which is not observed"
     return None
 
@@ -64,7 +68,7 @@ def _same_node(a: ex.Expression, b: ex.Expression) -> bool:
 
 
 def _by_probability(a: ex.Expression, b: ex.Expression) -> bool:
-    """Tell whether two expressions are equal by the laws of probability and the definition of ATE."""
+    """Tell whether two expressions are equal by the laws of probability and the definitions of ATE and OR."""
     if _same_node(a, b) and all(map(_by_probability, a.children, b.children)):
         return True
     if isinstance(a, ex.Effect) and a.kind == "ATE" and isinstance(b, ex.Addition):
@@ -74,7 +78,28 @@ def _by_probability(a: ex.Expression, b: ex.Expression) -> bool:
             return False
         means = (ex.Expectation((ex.Event(a.outcome),), a.given, (ex.Event(a.treatment, "=", s),)) for s in levels)
         return _by_probability(ex.difference(*means), b)
+    if isinstance(a, ex.Effect) and a.kind == "OR":
+        return _is_odds_ratio(a, b)
     return same_value(a, b)
+
+
+def _is_odds_ratio(effect: ex.Effect, b: ex.Expression) -> bool:
+    """Tell whether an expression is the cross-product that defines an effect's odds ratio. It names the states."""
+    terms = b.terms()[:2]
+    levels = tuple(event.state or "" for term in terms for event in term.do)
+    outcomes = tuple(event.state or "" for term in terms for event in term.targets)
+    if len(set(levels)) != 2 or levels != (effect.levels or Domain(effect.treatment, levels).contrast()):
+        return False
+    if len(set(outcomes)) != 2 or outcomes != Domain(effect.outcome, outcomes).contrast():
+        return False
+
+    def odds(level: str) -> ex.Expression:
+        do = (ex.Event(effect.treatment, "=", level),)
+        return ex.Quotient(
+            tuple(ex.Probability((ex.Event(effect.outcome, "=", y),), effect.given, do) for y in outcomes)
+        )
+
+    return same_value(ex.Quotient(tuple(map(odds, levels))), b)
 
 
 def _step_flaw(before: ex.Expression, step: Step, graph: Graph, regimes: Sequence[Regime]) -> str | None:

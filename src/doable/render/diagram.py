@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from doable.core.errors import DoableError
+from doable.core.names import indicated
 from doable.graph.attributes import Link, links_of
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
@@ -51,6 +52,7 @@ _NODES = {
     "outcome": _NodeStyle("outcome", Pen(BLUE, 1.4, fill="#e3f1fa"), double=True),
     "adjusted": _NodeStyle("adjusted for", Pen(INK, fill=PALE), 0),
     "selected": _NodeStyle("selected on", Pen(INK, fill=PALE), 0, double=True),
+    "missing": _NodeStyle("says that a cell is empty", Pen(GREY, fill=PALE)),
     "latent": _NodeStyle("not measured", Pen(GREY, dash=(3, 3.5), fill=WHITE)),
     "": _NodeStyle("", Pen(GREY, fill=WHITE)),
 }
@@ -114,7 +116,7 @@ def _paint(graph: Graph | PAG, roles: Roles, bars: Mapping[str, Sequence[_Bar]],
     for link in sorted(curves, key=lambda link: layers.index(roles.links.get(link, ""))):
         _edge(canvas, curves[link], link[1], _EDGES[roles.links.get(link, "")])
     for v, centre, size in boxes:
-        style = _NODES[roles.nodes.get(v, "")]
+        style = _NODES[roles.nodes.get(v, "missing" if indicated(v) else "")]
         if v in graph.latent:
             style = style._replace(pen=style.pen._replace(dash=_NODES["latent"].pen.dash))
         _node(canvas, centre, size, style, lines[v], bars.get(v, ()))
@@ -227,7 +229,12 @@ def _key(graph: Graph | PAG, roles: Roles) -> list[tuple[Symbol, str]]:
     def edge(arrow: str, style: _EdgeStyle) -> Symbol:
         return lambda canvas, at: _edge(canvas, [at - 14, at - 5, at + 5, at + 14], arrow, style, 0.6)
 
-    used = {*roles.nodes.values(), *roles.links.values(), *(["latent"] if graph.latent else [])}
+    used = {
+        *roles.nodes.values(),
+        *roles.links.values(),
+        *(["latent"] if graph.latent else []),
+        *("missing" for v in graph.nodes if indicated(v)),
+    }
     arrows = {"@-@" if "@" in arrow else arrow for _, arrow, _ in links_of(graph)}
     # The labels of a proof's step make a sentence, so they keep their order.
     order = dict.fromkeys([*roles.labels, *_NODES] if "outcome" in roles.labels else _NODES)

@@ -117,7 +117,8 @@ def _ancestral(graph: Graph, answer: Answer) -> Graph:
     """Give the part of a graph that holds an answer's variables and their causes."""
     selected = graph.marked("selected")
     named = inputs_of([*mentioned(answer.question), *mentioned(answer.formula or answer.question)])
-    kept = graph.ancestors([*named, *selected])
+    kept = graph.ancestors([*(v for v in named if v in graph.index), *selected])
+    kept = graph.ancestors([*kept, *(node for v, node in graph.missing.items() if v in kept)])
     return graph.changed(
         nodes=graph.sort(kept),
         edges=[pair for pair in graph.edges if kept.issuperset(pair)],

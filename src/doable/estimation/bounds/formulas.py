@@ -55,7 +55,7 @@ def bounding_formulas(estimand: Estimand, regimes: Sequence[Regime], limits: Lim
     @cache
     def identified(term: Term) -> bool:
         try:
-            identification(term, estimand.graph, regimes, estimand.pairs)
+            identification(term, estimand.graph, regimes, estimand.pairs, estimand.known)
         except (Unidentified, Undecided):
             return False
         return True

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from doable.algebra.expression import Effect, Expression, Maximum, Minimum, Number, Term, mentioned, variables_of
+from doable.algebra.proof import Known
 from doable.core.errors import DoableError
 from doable.core.names import names, quote
 from doable.core.notes import Note, assumption
@@ -29,7 +30,7 @@ class Estimand:
 
     Without `domains`, a variable that an effect needs to be binary is taken as 0/1. `structural` says that the
     model settles its own counterfactuals. The `graph` gains a node for each outcome that is an expression, and
-    `diagram` keeps it as it was given.
+    `diagram` keeps it as it was given. Under selection, `known` says what is known of the population.
 
     Expanding fills in the other fields: the treated and untreated states of binary treatments, in `pairs`; the
     expansion of each named effect, in `effects`; those that are probabilities only if the data agree with
@@ -41,6 +42,7 @@ class Estimand:
     domains: Domains | None = None
     assume: Set[str] = frozenset()
     structural: bool = False
+    known: Known = ()
     pairs: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
     effects: dict[Effect, Expression] = field(default_factory=dict, init=False)
     monotone: list[Effect] = field(default_factory=list, init=False)

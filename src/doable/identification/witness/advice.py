@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from doable.algebra.expression import Expression, mentioned, variables_of
-from doable.algebra.proof import Regime
+from doable.algebra.proof import Known, Regime
 from doable.core.names import inputs_of, listing, names, quote
 from doable.core.shrinking import shrink
 from doable.graph.graph import Edge, Graph
 from doable.identification.counterfactuals import Pairs
 from doable.identification.hedge import Undecided, Unidentified
-from doable.identification.questions import Identification
+from doable.identification.selection import identification
 
 _MOST_OF_A_KIND = 3  # enough to offer a choice, and few enough to print with the answer
 # Advice comes with every refusal, so its search has a budget: this many nodes, summed over the identifications
@@ -29,13 +29,17 @@ class Advice:
     Attributes
     ----------
     kind
-        `"measure"`, `"experiment"` or `"rule out"`.
+        `"measure"`, `"experiment"` or `"rule out"`. Under selection, `"population"`: learn the distribution of some
+        variables in it. With missing cells, `"follow up"`: obtain some variables for a random part of those who lack
+        them. Under either, `"rule out arrows"` into the indicators, or `"ask"` another question.
     formula
         The identifying formula after the change.
     variables
         The variables to measure, or to randomise. With `"rule out"`, any that must be measured as well.
     edges
-        The bidirected edges to rule out.
+        The bidirected edges, or the arrows, to rule out.
+    question
+        With `"ask"`, the question that `formula` answers.
 
     Examples
     --------
@@ -49,8 +53,21 @@ class Advice:
     formula: Expression
     variables: tuple[str, ...] = ()
     edges: tuple[Edge, ...] = ()
+    question: Expression | None = None
 
     def __str__(self) -> str:
+        if self.kind == "population":
+            joint = "joint " * (len(self.variables) > 1)
+            return (
+                f"Give the {joint}distribution of {names(self.variables)} in the population, from a census or as "
+                "known shares, with population=."
+            )
+        if self.kind == "follow up":
+            return f"Follow up a random part of the units that lack {names(self.variables)}, until none of it does."
+        if self.kind == "rule out arrows":
+            return f"Rule out {listing(f'{quote(a)} -> {quote(b)}' for a, b in self.edges)}."
+        if self.kind == "ask":
+            return f"Ask for {self.question}, which these rows do give."
         if self.kind == "rule out":
             edges = listing(f"{quote(a)} <-> {quote(b)}" for a, b in self.edges)
             also = f"; and measure {names(self.variables)}" if self.variables else ""
@@ -61,15 +78,18 @@ class Advice:
 class Adviser:
     """Tries changes to a diagram and to the available experiments."""
 
-    def __init__(self, question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs) -> None:
+    def __init__(
+        self, question: Expression, graph: Graph, regimes: Sequence[Regime], pairs: Pairs, known: Known
+    ) -> None:
         self._question, self._graph, self._regimes, self._pairs = question, graph, regimes, pairs
+        self._known = known
         self._trials = max(_NODE_BUDGET // len(graph.nodes), _LEAST_TRIALS)
 
     def _attempt(self, graph: Graph, *more: Regime) -> Expression | Unidentified | None:
         """Identify the question with `more` regimes. Give its formula, its failure, or None if it is undecided."""
         with suppress(Undecided):
             try:
-                return Identification(self._question, graph, [*self._regimes, *more], self._pairs).formula
+                return identification(self._question, graph, [*self._regimes, *more], self._pairs, self._known).formula
             except Unidentified as failure:
                 return failure
         return None

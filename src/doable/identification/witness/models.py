@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 from random import Random
 
 from doable.algebra.expression import Event, Expression, Sum, Term, derived_outcomes
+from doable.core.names import Potential, base
 from doable.core.states import RELATIONS, as_number
 from doable.graph.graph import Graph
 from doable.identification.witness.parity import SIGNAL, Bit, Circuit
@@ -19,7 +20,7 @@ def _coin(probability: float, index: int = 0) -> Mechanism:
     return Draw(BERNOULLI, (Constant(probability),), index)
 
 
-def _named_states(events: list[Event]) -> list[Constant]:
+def named_states(events: list[Event]) -> list[Constant]:
     """Choose states for a variable such that each of its events can hold, and can fail."""
     numbers = [(relation, as_number(state or "")) for _, relation, state in events]
     if any(number is None for _, number in numbers):
@@ -36,6 +37,29 @@ def _named_states(events: list[Event]) -> list[Constant]:
     return [Constant(value) for value in sorted(values)]
 
 
+def padded(states: list[Constant], size: int) -> list[Constant]:
+    """Add states that the question does not name, until there are so many."""
+    spare = (word(f"other{n or ''}") if states[0].word else Constant(n) for n in count())
+    more = [*states, *islice((state for state in spare if state not in states), max(size - len(states), 0))]
+    return more if states[0].word else sorted(more, key=lambda state: state.value)
+
+
+def events_by_variable(question: Expression) -> dict[str, list[Event]]:
+    """Gather the events that a question names of each variable, and the states that its counterfactuals set."""
+    events: dict[str, list[Event]] = defaultdict(list)
+    for node in question.walk():
+        for event in node.events if isinstance(node, Term) else node.over if isinstance(node, Sum) else ():
+            if event.state is not None:
+                events[base(event.variable)].append(event)
+            for v, state in event.variable.settings if isinstance(event.variable, Potential) else ():
+                events[v] += [] if isinstance(state, Potential) else [Event(v, "=", state)]
+    for outcome in derived_outcomes(question):
+        named = {variable for variable in outcome.inputs if events[variable] and not outcome.comparison}
+        for event in telling_events(outcome):
+            events[event.variable] += [event] * (event.variable not in named)
+    return events
+
+
 class Writer:
     """Writes the two models of one circuit. Unless it is `plain`, the states are coded in a random order."""
 
@@ -44,28 +68,16 @@ class Writer:
         # Noise makes the models strictly positive. It shrinks as the circuit grows, so that it does not drown the
         # difference between them, and is rounded to one digit so that they print well.
         self._noise = float(f"{min(0.1, 1 / len(circuit.feeds)):.1g}")
-        events: dict[str, list[Event]] = defaultdict(list)
-        for node in question.walk():
-            for event in node.events if isinstance(node, Term) else node.over if isinstance(node, Sum) else ():
-                if event.state is not None:
-                    events[event.variable].append(event)
-        for outcome in derived_outcomes(question):
-            named = {variable for variable in outcome.inputs if events[variable] and not outcome.comparison}
-            for event in telling_events(outcome):
-                events[event.variable] += [event] * (event.variable not in named)
+        events = events_by_variable(question)
         self._layers: dict[str, list[int]] = {v: [] for v in graph.nodes}
         for v, layer in sorted(circuit.feeds):
             self._layers[v].append(layer)
         self._states: dict[str, list[Constant]] = {}
         for v, layers in self._layers.items():
-            states = _named_states(events[v])
+            states = named_states(events[v])
             missing_bits = max(len(states) - 1, 1).bit_length() - len(layers)
             layers += range(SIGNAL - 1, SIGNAL - 1 - missing_bits, -1)  # unused bits, to give every named state a code
-            spare = (word(f"other{n or ''}") if states[0].word else Constant(n) for n in count())
-            while len(states) < 2 ** len(layers):
-                states.append(next(state for state in spare if state not in states))
-            if not states[0].word:
-                states.sort(key=lambda state: state.value)
+            states = padded(states, 2 ** len(layers))
             if not plain:
                 rng.shuffle(states)
             self._states[v] = states

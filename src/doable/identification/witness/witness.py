@@ -15,7 +15,7 @@ from doable.algebra.expression import (
     opened,
     variables_of,
 )
-from doable.algebra.proof import Regime
+from doable.algebra.proof import Known, Regime
 from doable.core.display import Displayed
 from doable.core.errors import DoableError
 from doable.core.names import names
@@ -47,6 +47,8 @@ class Witness(Displayed):
         The diagram.
     regimes
         The distributions that are available.
+    known
+        Under selection, the sets of variables whose distribution in the population is available too.
     pairs, failure
         Internal: the states of the binary variables, and where identification stopped.
 
@@ -67,6 +69,7 @@ class Witness(Displayed):
     regimes: tuple[Regime, ...]
     pairs: Pairs
     failure: Unidentified
+    known: Known = ()
 
     @property
     def hedge(self) -> Hedge | None:
@@ -91,7 +94,7 @@ class Witness(Displayed):
     @cached_property
     def advice(self) -> list[Advice]:
         """Changes that would identify the question, each checked."""
-        return Adviser(self.question, self.graph, self.regimes, self.pairs).advise(self.failure)
+        return Adviser(self.question, self.graph, self.regimes, self.pairs, self.known).advise(self.failure)
 
     @cached_property
     def models(self) -> "tuple[StructuralModel, StructuralModel] | None":
@@ -163,16 +166,12 @@ class Witness(Displayed):
     def decisive(self) -> bool:
         """Whether the question is surely not identifiable. A term that is not could cancel out of a longer question."""
         question, failed = self.question, self.failure.asked
-        parts = [part.operands[0] if isinstance(part, Negation) else part for part in question.children]
-        terms = [part for part in parts if isinstance(part, Term)]
-        contrast = isinstance(question, Addition | Quotient) and len(terms) == len(parts) == len(set(terms)) == 2
-        if question == failed and _names_each_once(failed):
-            return True
-        if contrast and terms[0].given == terms[1].given and _names_each_once(failed) and _differ_in_treatment(*terms):
+        if stands_or_falls_with(question, failed):
             return True
         if any(term.counterfactual for term in question.terms()):
             return question == failed or (
-                contrast and (isinstance(question, Quotient) or isinstance(question.children[1], Negation))
+                bool(_compared(question))
+                and (isinstance(question, Quotient) or isinstance(question.children[1], Negation))
             )
         return self.models is not None
 
@@ -210,6 +209,22 @@ class Witness(Displayed):
         return "\n".join([*self.reasons, *map(str, self.advice), *models])
 
     __repr__ = __str__
+
+
+def stands_or_falls_with(question: Expression, term: Term) -> bool:
+    """Tell whether a question is a term, or compares it with the same term under another treatment."""
+    terms = _compared(question)
+    is_contrast = bool(terms) and terms[0].given == terms[1].given and _differ_in_treatment(*terms)
+    return (question == term or is_contrast) and _names_each_once(term)
+
+
+def _compared(question: Expression) -> list[Term]:
+    """Give the two terms of a difference, a sum or a ratio; none for any other question."""
+    parts = [part.operands[0] if isinstance(part, Negation) else part for part in question.children]
+    terms = [part for part in parts if isinstance(part, Term)]
+    return (
+        terms if isinstance(question, Addition | Quotient) and len(terms) == len(parts) == len(set(terms)) == 2 else []
+    )
 
 
 def _names_each_once(term: Term) -> bool:

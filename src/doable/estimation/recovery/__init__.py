@@ -1,0 +1,1 @@
+"""Estimates from a selected sample, or from a table whose gaps have causes in the diagram."""
