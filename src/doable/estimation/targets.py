@@ -1,7 +1,7 @@
 """The terms of an identified question, each with all that the diagram says of how to estimate it."""
 
 from collections.abc import Callable, Iterable, Sequence, Set
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from doable.algebra.expression import Expression, Term, variables_of
 from doable.algebra.proof import OBSERVATION, Proof, Regime
@@ -13,7 +13,10 @@ from doable.identification.derivation import Derivation
 from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.linear import Instrumented, instrumented, linear_formula
 from doable.identification.questions import Identification
-from doable.identification.selection import identification
+from doable.identification.recovery.sampling import has_indicators
+
+if TYPE_CHECKING:
+    from doable.identification.recovery.design import Recovery
 
 StudyKey = tuple[frozenset[str], str]  # what a study sets, and its population
 OBSERVED: StudyKey = frozenset(), ""
@@ -39,6 +42,7 @@ class Target(NamedTuple):
     adjustment: Adjustment | None = None
     instrumented: Instrumented | None = None
     graph: Graph | None = None  # the diagram, if the formula needs observational data alone
+    recovery: "Recovery | None" = None  # which rows stand for the population, under selection or missing(X) nodes
 
 
 def columns_needed(targets: Iterable[Target]) -> dict[StudyKey, tuple[str, ...]]:
@@ -67,7 +71,7 @@ def with_natural_course(targets: Sequence[Target]) -> list[Target]:
             alike = type(other.term) is type(term) and other.term.targets == term.targets
             if alike and set(term.given) == {*other.term.given, *other.among}:
                 natural = Adjustment(term, other.confounders + other.treatments, other.predictors)
-                return Target(term, natural.formula(natural.confounders), natural)
+                return Target(term, natural.formula(natural.confounders), natural, recovery=target.recovery)
         return target
 
     changed = list(map(adjusted, targets))
@@ -88,6 +92,17 @@ def identify_targets(
     question: Expression, estimand: Estimand, regimes: Sequence[Regime], adjust: Set[str] | None = None
 ) -> Identified:
     """Identify the question of an estimand, or a part of it; or raise `Unidentified` or `Undecided`."""
+    if not has_indicators(estimand.graph):
+        return identify_in_population(question, estimand, regimes, adjust)
+    from doable.estimation.recovery.targets import recovered_targets
+
+    return recovered_targets(question, estimand, regimes, adjust)
+
+
+def identify_in_population(
+    question: Expression, estimand: Estimand, regimes: Sequence[Regime], adjust: Set[str] | None
+) -> Identified:
+    """Identify a question as if every unit, and every cell, were seen."""
     graph = estimand.graph
     if adjust is not None and OBSERVATION in regimes:
         adjustments = {term: chosen_adjustment(term, graph, adjust) for term in question.terms()}
@@ -95,7 +110,7 @@ def identify_targets(
             estimand.used.add("adjust")
             return _with_chosen_set(question, estimand, regimes, chosen)
     try:
-        found = identification(question, graph, regimes, estimand.pairs)
+        found = Identification(question, graph, regimes, estimand.pairs)
     except Unidentified:
         if "linear" in estimand.assume and OBSERVATION in regimes and (line := _by_instrument(question, estimand)):
             estimand.used.add("linear")
@@ -140,7 +155,7 @@ def _by_instrument(question: Expression, estimand: Estimand) -> Identified | Non
             targets.append(Target(term, line.formula(), instrumented=line))
             continue
         try:
-            formula = identification(term, graph, [OBSERVATION], estimand.pairs).formula
+            formula = Identification(term, graph, [OBSERVATION], estimand.pairs).formula
         except (Unidentified, Undecided):
             return None
         targets.append(Target(term, formula, adjustment_for(term, graph)))
