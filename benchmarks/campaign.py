@@ -17,9 +17,14 @@ TRAITS = ["kind", "form", "outcome", "overlap", "design", "size"]
 
 
 def run_study(seed):
+    """Give the result of the study that belongs to a seed."""
+    return {"seed": seed} | result_of(draw_study(seed))
+
+
+def result_of(study):
     """Give a study's traits, and what its answer was."""
-    study, start = draw_study(seed), time.process_time()
-    result = {"seed": seed, "question": study.question, **study.traits, "truth": study.truth}
+    start = time.process_time()
+    result = {"question": study.question, **study.traits, "truth": study.truth}
     try:
         answer = study.answer()
     except doable.DoableError as error:

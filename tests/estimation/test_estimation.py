@@ -97,9 +97,9 @@ def test_missing_cells_are_counted_and_missing_outcomes_reweighted():
     known = [(w, x, y, 100) for w in (0, 1) for x, y in ((0, 0), (1, w))]
     table = counts(*known, (1, 1, None, 400), (None, 1, 1, 7))
     answer = doable.ask(ATE, BACK_DOOR, table, counts="count")
-    assert answer.value == approx(0.75)
-    assert "Dropped 7 of 807 rows" in answer.warnings[0] and "400 rows lack the outcome Y" in answer.warnings[1]
-    assert sum("missing" in sentence for sentence in answer.assumptions) == 2
+    assert (answer.value, answer.n) == (approx(607 / 807), 807)  # only units with W=1 have X=1 and Y=1
+    assert "400 rows lack the outcome Y" in answer.warnings[0]
+    assert any("The gaps in W and Y are at random" in sentence for sentence in answer.assumptions)
 
 
 def test_adjustment_covers_under_curved_confounding(rng):

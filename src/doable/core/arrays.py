@@ -16,3 +16,8 @@ def z_scores(rows: Floats) -> Floats:
     rows /= np.maximum(abs(rows).max(1, keepdims=True), 1e-300)
     rows /= np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows) / rows.shape[1], 1e-300))[:, None]
     return np.asarray(rows)
+
+
+def runs(starts: Ints, lengths: Ints) -> Ints:
+    """Join some runs of consecutive numbers."""
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths))

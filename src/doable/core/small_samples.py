@@ -38,6 +38,16 @@ class Variance(NamedTuple):
 
 def variance_of(units: Units, values: Floats, parts: Sequence[Residuals]) -> Variance:
     """Give the variance of the weighted sum of some influence `values`, of which `parts` are known to be residuals."""
+    variance = _corrected(units, values, parts)
+    if not (units.imputed and units.completions and units.completions.imputations and 0 < variance.size < inf):
+        return variance
+    # The variance between imputations is estimated from few of them (Barnard & Rubin 1999).
+    share = min(float(units.imputed.between(values[None]).item()) / variance.size, 1.0)
+    unsteadiness = share**2 / (units.completions.independent - 1) + 1 / variance.degrees_of_freedom
+    return Variance(variance.size, 1 / unsteadiness if unsteadiness else inf)
+
+
+def _corrected(units: Units, values: Floats, parts: Sequence[Residuals]) -> Variance:
     plain = max(float(units.covariance(values[None]).item()), 0.0)
     outcomes: dict[Hashable, list[Residuals]] = {}
     for part in parts:

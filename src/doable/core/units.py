@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from doable.core.arrays import Floats, Ints
+from doable.core.completions import Completions, ImputedSums
 
 
 @dataclass(eq=False)
@@ -15,7 +16,8 @@ class Units:
     The sampling units are the `clusters` if there are any, and otherwise the units themselves. They are drawn
     independently within `strata`, and no cluster spans two strata. `second_clusters` cross the first ones.
     All three are numbered from 0. If the rows are a subgroup of the sample, `stratum_sizes` counts the
-    sampling units that each stratum has in the whole of it.
+    sampling units that each stratum has in the whole of it. Rows that are `completions` of incomplete ones
+    bring the uncertainty of their gaps.
     """
 
     counts: Floats
@@ -24,9 +26,21 @@ class Units:
     second_clusters: Ints | None = None
     strata: Ints | None = None
     stratum_sizes: Floats | None = None
+    completions: Completions | None = None
+
+    @cached_property
+    def imputed(self) -> ImputedSums | None:
+        """The means to sum over the completions, if there are any."""
+        return ImputedSums(self.completions, self.counts, self.weights) if self.completions else None
 
     def covariance(self, scores: Floats) -> Floats:
         """Give the covariance of some weighted sums over the units, each with a row of centred `scores`."""
+        if (imputed := self.imputed) is None:
+            return self._by_design(scores)
+        by_design = self._by_design(imputed.of_sources(scores))
+        return np.asarray(by_design + imputed.within(scores, self.clusters) + imputed.between(scores))
+
+    def _by_design(self, scores: Floats) -> Floats:
         weighted = scores * self.weights
         if self.clusters is None:
             if self.strata is None:

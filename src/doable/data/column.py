@@ -82,6 +82,12 @@ class Column:
         summary.limits, summary.frequencies = self.limits, frequencies
         return summary
 
+    def summary_without_gaps(self) -> "Column":
+        """Give a summary's filled cells."""
+        summary = self.take(self.present)
+        summary.frequencies = self.frequencies
+        return summary
+
     def exceeds(self, most: float) -> bool:
         """Tell whether there are more than so many distinct cells, if possible without sorting them all."""
         if "levels" not in vars(self) and len(pd.unique(self.cells[: int(4 * most)])) > most + 1:
@@ -136,6 +142,13 @@ class Column:
         """The cells as numbers to average, with 0 for a gap."""
         numbers = self.cells if self.labels is None else np.array(self.domain.values())[self.codes]
         return np.where(self.present, numbers, 0)
+
+    @property
+    def typical_cell(self) -> float:
+        """The commonest state, or the median."""
+        if self.labels is not None:
+            return float(self.levels[np.bincount(self.codes, self.present).argmax()])
+        return float(np.quantile(self.cells[self.present], 0.5, method="lower"))
 
     @property
     def span(self) -> tuple[float, float]:

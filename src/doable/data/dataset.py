@@ -1,6 +1,6 @@
 """Clean columns of equal length, and how many units each row stands for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from doable.core.arrays import Floats, Ints, Mask
+from doable.core.completions import Completions
 from doable.core.errors import DoableError
 from doable.core.names import quote
 from doable.core.units import Units
@@ -30,7 +31,8 @@ class Dataset:
     If the rows are a sample of a table that is too large to hold, that is the `whole`. Rows that are not
     `verbatim` only stand in for the table's rows, so they are not searched for copies. `row_numbers` gives
     each row's position in the user's table; None if the rows are a tally of it. `clusters`, `second_clusters`,
-    `sampling_strata` and `stratum_sizes` are the sampling design, as `Units` takes it.
+    `sampling_strata` and `stratum_sizes` are the sampling design, as `Units` takes it. If gaps were filled, the
+    rows are `completions` of those of the table.
     """
 
     columns: dict[str, Column]
@@ -43,6 +45,7 @@ class Dataset:
     second_clusters: Ints | None = None
     sampling_strata: Ints | None = None
     stratum_sizes: Floats | None = None
+    completions: Completions | None = None
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -54,7 +57,7 @@ class Dataset:
     def units(self) -> Units:
         """The rows with their sampling design, for intervals."""
         design = self.clusters, self.second_clusters, self.sampling_strata, self.stratum_sizes
-        return Units(self.counts, self.weights, *design)
+        return Units(self.counts, self.weights, *design, self.completions)
 
     @cached_property
     def mass(self) -> Floats:
@@ -67,7 +70,7 @@ class Dataset:
 
         Copies are no further evidence for the shape of a regression, or for a gap in the data.
         """
-        if not self.verbatim:
+        if not self.verbatim or self.completions:
             return None
         levels = [len(column.levels) for column in self.columns.values() if not column.discrete]
         finest = max(levels, default=0)
@@ -80,7 +83,9 @@ class Dataset:
 
     @cached_property
     def evidence(self) -> Floats:
-        """The counts, scaled down so that copies count once."""
+        """The counts, scaled down so that copies count once, and so do the imputations of a row."""
+        if self.completions:
+            return self.completions.one_imputation(self.counts)
         return self.counts if self.originals is None else self.counts * ((self.originals.max() + 1) / self.counts.sum())
 
     def take(self, rows: Mask | Ints) -> "Dataset":
@@ -99,6 +104,7 @@ class Dataset:
             second_clusters=kept(self.second_clusters),
             sampling_strata=kept(self.sampling_strata),
             stratum_sizes=self.stratum_sizes,
+            completions=self.completions and self.completions.take(rows),
         )
 
     @property
@@ -110,11 +116,24 @@ class Dataset:
         self, function: Callable[["Dataset"], list[Floats]], variables: Sequence[str] | None = None
     ) -> list[Floats]:
         """Give sums over the rows of the whole table, from a function that gives them for a piece with `variables`."""
-        return self.whole.total(function, variables) if self.whole else function(self)
+        if self.whole is None:
+            return function(self)
+        totals = self.whole.total(function, variables)
+        if self.whole.representatives is None:
+            return totals
+        return [total + more for total, more in zip(totals, function(self.whole.representing(self)), strict=True)]
 
     def reordered(self, rows: Ints) -> "Dataset":
         """Give the same table with its rows in another order."""
         return replace(self.take(rows), whole=self.whole)
+
+    def without(self, variables: Collection[str]) -> "Dataset":
+        """Leave some columns out, of the whole table too."""
+        if self.columns.keys().isdisjoint(variables):
+            return self
+        kept = [v for v in self.columns if v not in variables]
+        whole = self.whole and replace(self.whole, columns={v: self.whole.columns[v] for v in kept})
+        return replace(self, columns={v: self.columns[v] for v in kept}, whole=whole)
 
     def gapless(self, variable: str) -> bool:
         """Tell whether every row of the whole table has a variable."""

@@ -66,7 +66,7 @@ class Sheet:
         for position in self._categorical & self._continuous:
             raise DoableError(f"{quote(self.header[position])} cannot be both categorical and continuous")
         self._columns: dict[str, Column] = {}
-        self._formulas: dict[str, Formula] = {}
+        self.formulas: dict[str, Formula] = {}
         self._loader: HeldColumns | StreamedColumns = HeldColumns(table, self.notes)
         if isinstance(table, Stored):
             likely = matching(self.header, [*expected, *filter(None, (declared.counts, declared.weights))])
@@ -95,7 +95,7 @@ class Sheet:
 
     def find(self, name: str) -> int | None:
         """Find the column with this name or, if nothing else claims it, this name in another spelling."""
-        return self._header.find(self._formulas[name].inputs[0] if name in self._formulas else name)
+        return self._header.find(self.formulas[name].inputs[0] if name in self.formulas else name)
 
     def require(self, name: str, fix: str = "") -> int:
         """Find a column that must be there."""
@@ -171,7 +171,7 @@ class Sheet:
         column = parts[0] if held else merged_summary(name, parts)
         if not column.present.any():
             raise DoableError(f"no row has all of {listing(map(quote, formula.inputs))}")
-        self._formulas[name], self._columns[name] = formula, column
+        self.formulas[name], self._columns[name] = formula, column
         return column
 
     def dataset(
@@ -234,11 +234,11 @@ class Sheet:
         return keys
 
     def _held(self, columns: dict[str, Column], amounts: Sequence[str]) -> Dataset:
-        cells = dict(self._loader.cells(stored_columns([*columns, *amounts], self._formulas)))
+        cells = dict(self._loader.cells(stored_columns([*columns, *amounts], self.formulas)))
         for name, column in columns.items():
-            if name in self._formulas:
+            if name in self.formulas:
                 held = isinstance(self._loader, HeldColumns)
-                cells[name] = column.cells if held else self._formulas[name].compute(cells)
+                cells[name] = column.cells if held else self.formulas[name].compute(cells)
             if cells[name] is not column.cells:  # it is a summary
                 columns[name] = Column(name, cells[name], column.labels, column.rules)
                 columns[name].limits = column.limits
@@ -255,8 +255,8 @@ class Sheet:
     def _stream(self, columns: dict[str, Column], amounts: Sequence[str]) -> Stream:
         if isinstance(self._loader, HeldColumns):
             columns = {name: column.summary() if len(column.cells) else column for name, column in columns.items()}
-        readers = self._loader.readers(stored_columns([*columns, *amounts], self._formulas))
-        if formulas := {name: self._formulas[name] for name in columns if name in self._formulas}:
+        readers = self._loader.readers(stored_columns([*columns, *amounts], self.formulas))
+        if formulas := {name: self.formulas[name] for name in columns if name in self.formulas}:
             readers = [partial(computed_blocks, reader, formulas) for reader in readers]
         stream = Stream(columns, readers, len(self), len(self), self.declared.counts, self.declared.weights)
         if not amounts:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from doable.core.arrays import Floats
+from doable.core.arrays import Floats, Ints, Mask
 from doable.core.cluster import fold
 from doable.core.memory import available
 from doable.core.notes import Note, warning
@@ -85,7 +85,8 @@ class Stream:
     """A table's `rows`, which stand for so many `units`. `columns` are summaries, which know each variable's states.
 
     `counts` and `weights` name further cells, and `scale` is the mean weight. Rows that lack one of the
-    `required` variables are passed over, and `fillers` go into the gaps of others.
+    `required` variables are passed over, and `fillers` go into the gaps of others. The rows of the sample
+    whose numbers are in `representatives` stand for those that are passed over.
     `recount` gives other counts to a piece that starts at some row.
     """
 
@@ -100,6 +101,7 @@ class Stream:
     recount: Callable[[Dataset, int], Floats] | None = None
     draw: _Draw | None = None
     fillers: Mapping[str, float] = field(default_factory=dict)
+    representatives: Ints | None = None
 
     def total(
         self,
@@ -111,7 +113,7 @@ class Stream:
         """Add up what a function makes of each piece, which may be empty. Only the `variables` are read."""
         wanted = list(dict.fromkeys([*(self.columns if variables is None else variables), *self.required]))
         read = list(dict.fromkeys([*wanted, *filter(None, (self.counts, self.weights))]))
-        light = replace(self, readers=())  # it may travel to other machines
+        light = replace(self, readers=(), representatives=None)  # it may travel to other machines
         blocks = len(self.readers) + self.rows // block_rows(len(read))
         parts = [partial(reader, read) for reader in self.readers]
         return fold(parts, lambda block: function(light._piece(block, wanted)), merge, title, blocks)
@@ -130,7 +132,9 @@ class Stream:
 
     def gathered(self) -> Dataset:
         """Put all the rows in memory."""
-        pieces = self.total(lambda piece: [piece], merge=iadd)
+        return self._joined(self.total(lambda piece: [piece], merge=iadd))
+
+    def _joined(self, pieces: Sequence[Dataset]) -> Dataset:
         columns = {}
         for v, summary in self.columns.items():
             columns[v] = summary.with_cells(np.concatenate([piece.columns.pop(v).cells for piece in pieces]))
@@ -142,11 +146,14 @@ class Stream:
         return Dataset(columns, counts, weights, row_numbers=row_numbers)
 
     def sample(self, seed: int, balanced: bool, rows: int | None = None) -> Dataset:
-        """Draw some units, with this as their `whole`. A `balanced` sample has more of rare states, and weights."""
+        """Draw some units, with this as their `whole`. A `balanced` sample has more of rare states, and weights.
+
+        A variable with gaps is not balanced, as its rare states would then seem never to be missing.
+        """
         size = min(rows or SAMPLE_ROWS, MOST_CELLS / len(self.columns))
         rate, rare = min(size / self.units, 1), {}
         for v, column in self.columns.items():
-            if balanced and column.discrete and column.frequencies is not None:
+            if balanced and column.discrete and column.frequencies is not None and column.present.all():
                 wanted = size / max(_RARE, len(column.levels) * len(self.columns)) * self.rows / self.units
                 if (chances := np.minimum(wanted / np.maximum(column.frequencies, 1), 1)).max() > rate:
                     rare[v] = chances
@@ -155,6 +162,36 @@ class Stream:
         weights = data.weights * (rate / draw.chances(data))
         return replace(data, weights=weights, whole=replace(self, draw=draw), verbatim=False)
 
+    def represented_by(self, sample: Dataset, variables: Sequence[str]) -> "Stream":
+        """Pass over the rows that lack some variables. Those in the sample, once imputed, stand for them all."""
+        assert sample.row_numbers is not None
+        lacking = ~sample.complete(variables)
+        (complete,) = self.total(lambda piece: [piece.counts @ piece.complete(variables)], variables)
+        return replace(
+            self,
+            columns={**self.columns, **{v: self.columns[v].summary_without_gaps() for v in variables}},
+            units=float(complete + sample.counts @ lacking),
+            required=(*self.required, *variables),
+            representatives=sample.row_numbers[lacking],
+        )
+
+    def representing(self, sample: Dataset) -> Dataset:
+        """Give the rows of the sample that stand for those which are passed over."""
+        return self.unweighted(sample).take(self._represent(sample))
+
+    def _represent(self, sample: Dataset) -> Mask:
+        if self.representatives is None or sample.row_numbers is None:
+            return np.zeros(len(sample), bool)
+        return np.isin(sample.row_numbers, self.representatives)
+
+    def gathered_with(self, sample: Dataset) -> tuple[Dataset, Ints]:
+        """Put all the rows in memory, with the sample's that stand for others. Give each sampled row's place too."""
+        rows, further, represent = self.gathered(), self.representing(sample), self._represent(sample)
+        assert rows.row_numbers is not None and sample.row_numbers is not None
+        places = np.searchsorted(rows.row_numbers, sample.row_numbers)
+        places[represent] = len(rows) + np.arange(len(further))
+        return self._joined([rows, further]) if len(further) else rows, places
+
     def unsampled(self) -> "Stream":
         """Give the units that the sample left."""
         draw = self.draw
@@ -162,9 +199,10 @@ class Stream:
         return replace(self, recount=lambda piece, start: piece.counts - draw.taken(piece, start))
 
     def unweighted(self, sample: Dataset) -> Dataset:
-        """Let the units of the sample stand for themselves alone."""
+        """Let the units of the sample stand for themselves alone, but for the `representatives`."""
         assert self.draw is not None
-        return replace(sample, weights=sample.weights * (self.draw.chances(sample) / self.draw.rate))
+        chances = np.where(self._represent(sample), 1, self.draw.chances(sample))
+        return replace(sample, weights=sample.weights * (chances / self.draw.rate))
 
     def resampled(self, seed: Any, share: float) -> "Stream":
         """Count each unit twice or not at all, which varies as a resample does; and then only by a `share`."""

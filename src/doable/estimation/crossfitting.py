@@ -52,6 +52,7 @@ class CrossFit:
         self.data, self.fold_of, self.learner = data, folds, learner
         self.folds = [np.flatnonzero(split == fold) for split in np.atleast_2d(folds) for fold in np.unique(split)]
         self._regressions: dict[object, Regression] = {}
+        self.requested: list[Regression] = []  # in the order of the calls, so a caller can tell which were its own
         self.sparse_groups: set[str] = set()  # variables in which some regression found levels with few units each
 
     def regress(
@@ -68,16 +69,17 @@ class CrossFit:
         if key not in self._regressions:
             self._regressions[key] = Regression(self, y, on, rows, focus)
             self.sparse_groups.update(filter(self._is_sparse, self._regressions[key].grouping_variables()))
+        self.requested.append(self._regressions[key])
         predict = self._regressions[key].predict
         return (lambda setting, batch=None: 1 - predict(setting, batch)) if flip else predict
 
-    def product_of_errors(self) -> float:
+    def product_of_errors(self, among: slice = slice(None)) -> float:
         """Give the size of the error in one nuisance function times that in another, each relative to its noise.
 
         The bias that an orthogonal score leaves is at most this product, times the mean size of its influence
-        function. The least stable regression is paired with a typical one of the others.
+        function. The least stable regression is paired with a typical one of the others, `among` those `requested`.
         """
-        *others, worst = sorted(regression.relative_error for regression in self._regressions.values()) or [0.0]
+        *others, worst = sorted(regression.relative_error for regression in set(self.requested[among])) or [0.0]
         return worst * others[len(others) // 2] if others else 0.0
 
     def regress_at(
@@ -166,7 +168,8 @@ class Regression:
             "table_size": data.size,
         }
         estimator, counts, weights = configured(estimator, facts), data.evidence, data.weights
-        rows = rows & (data.mass > 0)
+        counts = counts if counts[rows].any() else data.counts  # a rare state may be in other imputations alone
+        rows = rows & (counts * weights > 0)
 
         def fit(fold: Ints) -> FittedMean:
             outside = rows.copy()

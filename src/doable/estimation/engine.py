@@ -1,7 +1,8 @@
 """Planning each term of a question, and carrying the plans out: rows, folds, nuisance functions and scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from doable.core.memory import reserve
 from doable.core.names import base, quote
 from doable.core.notes import warning
 from doable.data.dataset import Dataset
-from doable.estimation.arms import FEWEST_UNITS, ArmFit, smallest_arm
+from doable.estimation.arms import ArmFit
 from doable.estimation.crossfitting import make_folds
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.scale import treatments_of
@@ -20,8 +21,8 @@ from doable.estimation.findings import Findings
 from doable.estimation.fit import Fit, TermFit
 from doable.estimation.lone_clusters import with_matched_clusters_joined, without_lone_clusters
 from doable.estimation.methods import methods_for
-from doable.estimation.missing import complete_predictors, usable_rows
 from doable.estimation.plans import NeedsRows, NoEstimator, Plan
+from doable.estimation.predictors import with_usable_predictors
 from doable.estimation.request import Request
 from doable.estimation.sample import Sample
 from doable.estimation.scores import ScoredTerm, reduce_scores
@@ -30,7 +31,6 @@ from doable.estimation.targets import OBSERVED, StudyKey, Target, columns_needed
 
 _NO_METHOD = warning("no_estimator", "There is no number for {term}: {reason}.")
 _BYTES_PER_CELL = 100  # of a table whose rows are all held, with their predictions and scores
-_UNITS_FOR_PREDICTORS = 3 * FEWEST_UNITS  # in a smaller arm, a further covariate costs more precision than it adds
 
 
 def fit_targets(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Fit:
@@ -40,10 +40,62 @@ def fit_targets(request: Request, estimand: Estimand, tables: StudyTables, targe
         targets = natural if tables.has_gaps_or_is_large(outcomes) else targets
     if all(target.adjustment for target in targets) and any(method.streams for method in methods_for(request)):
         try:
-            return fit_to_rows(request, estimand, tables, targets, tables.datasets(targets, sampled=True))
+            return fit_to_rows(request, estimand, tables, targets, *_rows(estimand, tables, targets, sampled=True))
         except NeedsRows:
             pass
-    return fit_to_rows(request, estimand, tables, targets, tables.datasets(targets, sampled=False))
+    return fit_to_rows(request, estimand, tables, targets, *_rows(estimand, tables, targets, sampled=False))
+
+
+def _rows(
+    estimand: Estimand, tables: StudyTables, targets: Sequence[Target], sampled: bool, tallies: bool = True
+) -> tuple[Mapping[StudyKey, Dataset], Collection[str]]:
+    """Give the rows that some targets need. If those have gaps, add all that may help to fill them, and name that."""
+    datasets = tables.datasets(targets, sampled=sampled, tallies=tallies)
+    if not _incomplete_studies(datasets, targets):
+        return datasets, ()
+    from doable.estimation.missing import related_variables
+
+    related = related_variables(estimand, datasets)
+    auxiliary = set(related).difference(*(data.columns for data in datasets.values()))
+    if not auxiliary and all(data.verbatim or data.whole for data in datasets.values()):
+        return datasets, ()
+    return tables.datasets(targets, sampled=sampled, tallies=tallies, also=related), auxiliary
+
+
+def _incomplete_studies(datasets: Mapping[StudyKey, Dataset], targets: Sequence[Target]) -> list[StudyKey]:
+    """List the studies that lack a cell which some targets cannot do without."""
+    gaps = {study: {v for v in data.columns if not data.gapless(v)} for study, data in datasets.items()}
+    if gaps.get(OBSERVED):
+        predictors = {v for target in targets if target.adjustment for v in target.adjustment.predictors}
+        gaps[OBSERVED] -= predictors.difference(columns_needed(targets).get(OBSERVED, ()))
+    return [study for study, variables in gaps.items() if variables]
+
+
+def complete_sample(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Sample:
+    """Give the held rows that some targets need, with their gaps filled."""
+    return _completed(request, estimand, tables, targets, *_rows(estimand, tables, targets, sampled=False))
+
+
+def _completed(
+    request: Request,
+    estimand: Estimand,
+    tables: StudyTables,
+    targets: Sequence[Target],
+    datasets: Mapping[StudyKey, Dataset],
+    auxiliary: Collection[str],
+) -> Sample:
+    sample = Sample(request, datasets, targets, Findings())
+    incomplete = _incomplete_studies(
+        {study: data.without(auxiliary) for study, data in datasets.items()} if auxiliary else datasets, targets
+    )
+    for study, data in datasets.items():
+        if study in incomplete:
+            from doable.estimation.missing import Gaps
+
+            data, targets = Gaps(sample, study, list(data.without(auxiliary).columns), estimand, tables).filled()
+        if study in incomplete or auxiliary:
+            sample = replace(sample, datasets={**sample.datasets, study: data.without(auxiliary)}, targets=targets)
+    return sample
 
 
 def fit_to_rows(
@@ -52,10 +104,19 @@ def fit_to_rows(
     tables: StudyTables,
     targets: Sequence[Target],
     datasets: Mapping[StudyKey, Dataset],
+    auxiliary: Collection[str] = (),
 ) -> Fit:
-    """Estimate some terms from the given rows."""
-    sample, units = _complete_rows(Sample(request, datasets, targets, Findings()))
-    sample = with_matched_clusters_joined(_with_usable_predictors(sample))
+    """Estimate some terms from the given rows. Their `auxiliary` columns only help to fill the gaps of the others."""
+    sample = _completed(request, estimand, tables, targets, datasets, auxiliary)
+    if tables.population is not None:
+        from doable.estimation.reweighting import fit_reweighted
+
+        fit_rows = partial(fit_to_rows, request, estimand, tables.reweighted_to(None), sample.targets)
+        fit = fit_reweighted(tables.population, sample.data, request, fit_rows)
+        fit.sample.findings.add(*sample.findings.notes)
+        return fit
+    units = sum(data.size for data in sample.datasets.values())
+    sample = with_matched_clusters_joined(with_usable_predictors(sample))
     plans = {target.term: _plan(target, sample) for target in sample.targets}
     if any(plan.cross_fitted for plan in plans.values()):
         sample = _with_folds(sample)
@@ -83,49 +144,19 @@ def fit_further(fit: Fit, targets: Sequence[Target]) -> Fit:
 
 
 def _carry_out(plans: Mapping[Term, Plan], sample: Sample) -> dict[Term, TermFit]:
-    fitted = {term: plan.fit(sample) for term, plan in plans.items()}
+    fitted, regressions = {}, {}
+    for term, plan in plans.items():
+        first = len(sample.cross_fit.requested) if plan.cross_fitted else 0
+        fitted[term] = plan.fit(sample)
+        # A score errs by its own nuisance functions alone. Those of another term, such as a first stage, may be easy.
+        is_score = plan.cross_fitted and isinstance(fitted[term], ScoredTerm)
+        regressions[term] = slice(first, len(sample.cross_fit.requested)) if is_score else slice(None)
     reduced = reduce_scores({term: fit for term, fit in fitted.items() if isinstance(fit, ScoredTerm)}, sample)
     terms = {term: fit if isinstance(fit, TermFit) else reduced[term] for term, fit in fitted.items()}
     for term, fit in terms.items():
         if plans[term].cross_fitted and isinstance(fit.table, Estimate) and not sample.data.whole:
-            fit.table.product_of_errors = sample.cross_fit.product_of_errors()
+            fit.table.product_of_errors = sample.cross_fit.product_of_errors(regressions[term])
     return {t.term: without_lone_clusters(t, terms[t.term], sample) for t in sample.targets if t.term in terms}
-
-
-def _complete_rows(sample: Sample) -> tuple[Sample, float]:
-    """Drop incomplete rows, and count the units of the rest. Under adjustment a row may lack the outcome."""
-    adjustments = [target.adjustment for target in sample.targets if target.adjustment]
-    linear = "linear" in sample.request.assume
-    outcomes: set[str] = set()
-    if len(adjustments) == len(sample.targets) and (
-        linear or all(sample.is_curve(a) or not sample.exact_values(a.term) for a in adjustments)
-    ):
-        outcomes = {v for adjustment in adjustments for v in variables_of(adjustment.term.targets)}
-        outcomes -= {v for adjustment in adjustments for v in adjustment.covariates + adjustment.treatments}
-    needed, datasets, total = columns_needed(sample.targets), {}, 0.0
-    for study, data in sample.datasets.items():
-        datasets[study], units = usable_rows(data, needed.get(study, ()), outcomes, sample.findings)
-        total += units
-    return replace(sample, datasets=datasets), total
-
-
-def _with_usable_predictors(sample: Sample) -> Sample:
-    """Keep those other causes of the outcomes that cost no rows, and have units enough to be learned from."""
-    predictors = {v for target in sample.targets if target.adjustment for v in target.adjustment.predictors}
-    if not predictors:
-        return sample
-    needed = columns_needed(sample.targets)[OBSERVED]
-    data, usable = complete_predictors(sample.data, sorted(predictors.intersection(sample.data.columns)), needed)
-
-    def narrowed(target: Target) -> Target:
-        if (adjustment := target.adjustment) is None:
-            return target
-        has_arms = "linear" not in sample.request.assume and not sample.exact_values(adjustment.term)
-        too_few = has_arms and smallest_arm(adjustment, data) < _UNITS_FOR_PREDICTORS
-        kept = () if too_few else tuple(v for v in adjustment.predictors if v in usable)
-        return target._replace(adjustment=adjustment._replace(predictors=kept))
-
-    return replace(sample, datasets={OBSERVED: data}, targets=list(map(narrowed, sample.targets)))
 
 
 def _plan(target: Target, sample: Sample) -> Plan:
@@ -171,10 +202,9 @@ def on_every_row(fit: Fit) -> Fit:
         return fit
     reserve("a result for each row", _BYTES_PER_CELL * len(fit.sheet) * len(data.columns), "ask of a part of the table")
     if data.whole is None:
-        datasets = fit.tables.datasets(sample.targets, sampled=False, tallies=False)
-        return fit_to_rows(sample.request, fit.estimand, fit.tables, sample.targets, datasets)
-    rows = data.whole.gathered()
-    sampled = np.searchsorted(rows.row_numbers, data.row_numbers)  # type: ignore[arg-type]
+        held = _rows(fit.estimand, fit.tables, sample.targets, sampled=False, tallies=False)
+        return fit_to_rows(sample.request, fit.estimand, fit.tables, sample.targets, *held)
+    rows, sampled = data.whole.gathered_with(data)
 
     def extended(arm: ArmFit) -> ArmFit:
         wider = replace(arm, unsupported=np.zeros(len(rows), bool))

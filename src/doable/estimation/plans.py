@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from doable.algebra.expression import Expression
+from doable.core.errors import DoableError
 from doable.core.notes import Note
+from doable.graph.graph import Graph
 
 if TYPE_CHECKING:
     from doable.estimation.fit import TermFit
@@ -41,3 +44,12 @@ class NoEstimator(Exception):
 
 class NeedsRows(Exception):
     """The question cannot be answered from a sample of a large table and sums over the rest."""
+
+
+class Reread(DoableError):
+    """The data show cells that do not apply. `reading` gives the diagram and the question that allow for them, in
+    place of some that do not, and the notes that say so."""
+
+    def __init__(self, message: str, reading: Callable[[Graph, Expression], tuple[Graph, Expression, list[Note]]]):
+        super().__init__(message)
+        self.reading = reading

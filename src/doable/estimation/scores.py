@@ -128,7 +128,10 @@ def _streamed(scorers: Sequence["_Scorer"], sample: Dataset) -> tuple[Units, lis
             )
         return [total]
 
-    total = sums(sample.whole.unweighted(sample), np.vstack(held_out))
+    sampled, lines = sample.whole.unweighted(sample), np.vstack(held_out)
+    total = sums(sampled, lines)
+    if sampled.completions:
+        total[:-2] = sampled.units.covariance(lines)
     total += sample.whole.unsampled().total(score_piece, title="scoring")[0]
     # A square root of the sums of products serves in place of the rows: it gives every covariance as they would.
     products, lengths = total[:-2], np.sqrt(total[:-2].diagonal()) + 1e-300

@@ -1,0 +1,1 @@
+"""Empty cells: those that do not apply, and the completion of the others under missing at random."""

@@ -1,0 +1,130 @@
+"""A table with gaps as one complete table, in which each incomplete row appears once for each way to complete it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from doable.core.arrays import Floats, Ints
+from doable.core.completions import NOT_DRAWN, Completions
+from doable.core.errors import DoableError
+from doable.core.names import counted, quote
+from doable.core.notes import Note, remark, warning
+from doable.data import stream
+from doable.data.column import Column
+from doable.data.dataset import Dataset
+from doable.data.ordering import canonical_order
+from doable.graph.graph import Graph
+from doable.imputation.chain import Chain
+from doable.imputation.forms import Focus
+from doable.imputation.frequencies import AT_RANDOM
+
+FEWEST_OBSERVED = 10  # cells of a variable, from which the others can be imputed
+# Imputed rows in all. With this, Monte Carlo error adds under 3% to the standard error where a third of the
+# information is missing, and the estimate takes about as long again as on the complete table.
+_STACKED_ROWS, _STACKED_PER_ROW, _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 20_000, 2, 6, 40
+_FEWEST_INDEPENDENT = 8  # imputations, in effect
+_CHEAP_WORK = 2_000_000  # rows times variables times sweeps, which take about a fifth of a second
+_FEWEST_SWEEP_ROWS = 2000  # below this, the time of a sweep is the interpreter's
+# The chain's memory is the share of the information that is missing. Under selective gaps that is more than the share
+# of the cells: about this power of it.
+_MEMORY_POWER, _LONGEST_MEMORY = 0.6, 0.9
+_BURN_IN = 3  # times the chain's correlation time
+
+_IMPUTED = remark("imputed", "{imputations} imputations of the empty cells from a joint model")
+_REPRESENTED = remark(
+    "represented", "a random sample of the rows that lack {variables} stands for {left_out:,.0f} more such rows"
+)
+_BEYOND_THE_SAMPLE = "incomplete, and represented by a sample"
+_SAMPLED = warning(
+    "sampled_rows", "This rests on {drawn:,.0f} of the {units:,.0f} units, drawn at random: no more are imputed."
+)
+
+
+def causal_order(data: Dataset, variables: Sequence[str], graph: Graph | None) -> list[str]:
+    """Order some variables for the joint model: causes before their effects, and otherwise the fullest first.
+
+    Complete variables that no incomplete one affects lead, and so need no model.
+    """
+    gaps = {v: float(data.counts @ ~data[v].present) for v in variables}
+    if graph is None:
+        return sorted(gaps, key=gaps.__getitem__)
+    affected = graph.descendants(v for v in gaps if gaps[v] and v in graph.index)
+    return sorted(gaps, key=lambda v: (v in affected or gaps[v] > 0, graph.depth.get(v, 0), gaps[v]))
+
+
+def standing_for_the_whole(stack: Dataset, data: Dataset, variables: Sequence[str], notes: list[Note]) -> Dataset:
+    """If a `stack` completes a sample, let it stand for the large table's other rows that lack some variables."""
+    if data.whole is None:
+        return stack
+    whole = data.whole.represented_by(data, variables)
+    notes.append(_REPRESENTED.about(*variables, left_out=data.size - whole.units, reason=_BEYOND_THE_SAMPLE))
+    return replace(stack, whole=whole)
+
+
+def completed(
+    data: Dataset, order: Sequence[str], central: Collection[str], focus: Focus, notes: list[Note]
+) -> tuple[Dataset, Ints]:
+    """Impute some variables of held rows. Give the completed rows, and the row that each comes from.
+
+    The arguments between are those of `Chain`.
+    """
+    if not (incomplete := [v for v in order if not data[v].present.all()]):
+        return data, np.arange(len(data))
+    for variable in incomplete:
+        if (observed := float(data.counts @ data[variable].present)) < FEWEST_OBSERVED:
+            raise DoableError(
+                f"{quote(variable)} has {counted(observed, 'filled cell')}, and it takes {FEWEST_OBSERVED} to impute "
+                f"the others; if it was not measured, say so in the diagram: latent {quote(variable)}"
+            )
+    origins = canonical_order(replace(data, columns={v: data[v] for v in order}))
+    if data.whole is None and len(data) > (most := min(stream.MOST_ROWS, stream.MOST_CELLS // len(order))):
+        origins = origins[np.sort(np.random.default_rng(0).choice(len(data), most, replace=False))]
+        notes.append(_SAMPLED.about(drawn=float(data.counts[origins].sum()), units=data.size))
+        data = replace(data, stratum_sizes=None)
+    copies = _copies(data.counts * ~data.complete(incomplete))
+    origins = np.repeat(origins, copies[origins])
+    data = replace(data, counts=data.counts / copies).take(origins)
+    lacking = np.flatnonzero(~data.complete(incomplete))
+    count, apart, burn_in, independent = _schedule(data, order, len(lacking))
+    imputations = Chain(data, order, central, focus).imputations(count, burn_in, apart)
+    drawn = [{v: cells[v][lacking] for v in incomplete} for cells in imputations]
+    whole = np.flatnonzero(data.complete(incomplete))
+    sources = np.concatenate([whole, np.tile(lacking, count)])
+    draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
+    stack = data.take(sources)
+    for v in incomplete:
+        stack.columns[v] = _with_cells(data[v], np.concatenate([data[v].cells[whole], *(cells[v] for cells in drawn)]))
+    notes += AT_RANDOM.about(*incomplete), _IMPUTED.about(imputations=count)
+    counts = np.where(draws == NOT_DRAWN, stack.counts, stack.counts / count)
+    return replace(stack, counts=counts, completions=Completions(sources, draws, count, independent)), origins[sources]
+
+
+def _with_cells(column: Column, cells: Floats) -> Column:
+    """Give a column other cells, which for a measurement may be new values."""
+    imputed = column.with_cells(cells)
+    if not column.discrete:
+        del imputed.levels
+    return imputed
+
+
+def _schedule(data: Dataset, variables: Sequence[str], lacking: int) -> tuple[int, int, int, float]:
+    """Give the imputations, the sweeps between two, those before the first, and how many count as independent."""
+    share = max(float(data.counts @ ~data[v].present) for v in variables) / data.counts.sum()
+    memory = min(share**_MEMORY_POWER, _LONGEST_MEMORY)
+    correlation_time = (1 + memory) / (1 - memory)
+    rows = max(_STACKED_ROWS, _STACKED_PER_ROW * len(data))
+    cheap = _CHEAP_WORK / (max(len(data), _FEWEST_SWEEP_ROWS) * len(variables))
+    sweeps = max(_FEWEST_INDEPENDENT * correlation_time, min(cheap, _MOST_IMPUTATIONS * correlation_time))
+    count = int(np.clip(min(rows / max(lacking, 1), sweeps), _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
+    apart = max(round(sweeps / count), 1)
+    carried = memory**apart
+    independent = count / (1 + 2 * sum((1 - lag / count) * carried**lag for lag in range(1, count)))
+    return count, apart, ceil(_BURN_IN * correlation_time), independent
+
+
+def _copies(units: Floats) -> Ints:
+    """Say into how many rows each is written out, as far as there is room, so that its units get draws of their own."""
+    room = max(_STACKED_ROWS, len(units))
+    return np.asarray(np.ceil(units * min(1, room / max(units.sum(), 1)) - 1e-9).astype(int).clip(min=1))
