@@ -87,6 +87,8 @@ def _options(graph: Graph, failure: Failure) -> Iterator[tuple[tuple[str, str, s
     """Yield each edge that could join the pair of a failure, and the graph with that edge."""
     x, y = failure.x, failure.y
     for edge in ((x, "->", y), (y, "->", x), (x, "<->", y)):
+        if edge[1] == "->" and edge[0] in graph.missing.values() and edge[2] not in graph.missing.values():
+            continue  # an empty cell is no cause of a variable
         with suppress(DoableError):  # it would close a cycle
             yield edge, Repair(*edge, ()).applied(graph)
 

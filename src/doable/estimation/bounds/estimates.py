@@ -1,5 +1,6 @@
 """Bounds from data, for a question that is not identified."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +14,18 @@ from doable.core.notes import Note, remark, warning
 from doable.estimation.bounds.formulas import Ends, bounding_formulas
 from doable.estimation.bounds.gaps import outer_limit
 from doable.estimation.bounds.programs import Program, Solver, program_for
-from doable.estimation.engine import fit_targets
+from doable.estimation.engine import complete_sample, fit_targets
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.scale import possible_range
 from doable.estimation.extremes import lower_limit
-from doable.estimation.findings import Findings
 from doable.estimation.fit import Fit
-from doable.estimation.missing import usable_rows
 from doable.estimation.plans import NoEstimator
 from doable.estimation.plug_in import PlugIn
 from doable.estimation.request import Request
-from doable.estimation.sample import Sample
 from doable.estimation.summary import IN_RANGE, Summary, as_shown
 from doable.estimation.tables import StudyTables
-from doable.estimation.targets import OBSERVED, identify_targets
+from doable.estimation.targets import Target, identify_targets
+from doable.identification.recovery.sampling import has_indicators
 
 _REFUTING_LEVEL = 0.995  # two-sided; so a true instrument is refuted in at most one sample of 400
 _SOLVER_TOLERANCE = 1e-7
@@ -78,7 +77,7 @@ def estimate_bounds(request: Request, estimand: Estimand, tables: StudyTables) -
         method = _TIAN_PEARL
     else:
         alone = len(estimand.graph.project().ancestors(mentioned(asked))) == 2 and len(tables.regimes) == 1
-        method = _SHARP if alone else _OUTER
+        method = _SHARP if alone and not has_indicators(estimand.graph) else _OUTER
     z = normal_quantile(request.level)
     if _cross(lower, upper, z):
         return Bounded(fit, Summary(notes=[_CONTRADICTION]), method, formulas)
@@ -98,9 +97,9 @@ def _cross(lower: ValueTable, upper: ValueTable, z: float) -> bool:
 
 def _by_program(request: Request, estimand: Estimand, tables: StudyTables, program: Program) -> Bounded:
     """Give the bounds that an instrument allows, unless the data refute it."""
-    findings, variables = Findings(), program.observed.free
-    data, units = usable_rows(tables.dataset(OBSERVATION, variables), variables, (), findings)
-    fit = Fit(estimand, tables, Sample(request, {OBSERVED: data}, (), findings), {}, units)
+    variables = program.observed.free
+    sample = complete_sample(request, estimand, tables, [Target(program.observed, program.observed)])
+    fit, findings = Fit(estimand, tables, replace(sample, targets=()), {}, sample.data.size), sample.findings
     solver = Solver(program, PlugIn(fit.sample))
     whole = set(estimand.graph.project().nodes) == set(variables)
     sharp = "sharp bounds" if whole else f"bounds that are sharp given {names(variables)} alone"

@@ -5,7 +5,8 @@ are bounded by Fréchet's inequalities within each natural state of the treatmen
 probabilities of causation gives the sharp bounds of Tian & Pearl 2000.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -28,11 +29,12 @@ from doable.algebra.expression import (
     Sum,
     Term,
     difference,
+    mentioned,
     variables_of,
 )
 from doable.algebra.proof import Regime
 from doable.algebra.rewrite import ONE, product
-from doable.core.names import Potential, base, spell, under
+from doable.core.names import Potential, base, inputs_of, spell, under
 from doable.core.states import Domain
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.request import Limits
@@ -42,6 +44,7 @@ from doable.identification.hedge import Undecided, Unidentified
 from doable.identification.selection import identification
 
 ZERO = Number(0.0)
+_MOST_SUMMED = 5  # states of an outcome whose mean is written as a sum; each is a regression of its own
 Ends = tuple[Expression, Expression]
 
 
@@ -81,6 +84,8 @@ class Bounder(NamedTuple):
             return expression, expression
         if isinstance(expression, Quantile):
             raise Unbounded
+        if isinstance(expression, Term) and self.graph.missing and (found := self._around_gaps(expression)):
+            return found
         if isinstance(expression, Term):
             return self._crossing(expression) if expression.counterfactual else self._natural(expression)
         ends = [self.ends(child) for child in expression.children]
@@ -119,16 +124,70 @@ class Bounder(NamedTuple):
             raise Unbounded
         return sorted(domain.values())
 
-    def _natural(self, term: Term) -> Ends:
-        """Give Manski's bounds: the outcome is seen in those who had the treatment, and may be any in the others."""
-        values = self._range(term)
-        affected = self.graph.descendants(variables_of(term.do))
+    def _are_identified(self, ends: Iterable[Expression]) -> bool:
+        return all(self.identified(term) for end in ends for term in end.terms())
+
+    def _around_gaps(self, term: Term) -> Ends | None:
+        """Bound a term by its value among the units whose cells are seen; the others' outcomes may be any."""
+        graph, named = self.graph, inputs_of(mentioned(term))
+        outcomes, causes = inputs_of(map(base, variables_of(term.targets))), graph.sort(graph.ancestors(named))
+        settings = dict(s for v in variables_of(term.targets) if isinstance(v, Potential) for s in v.settings)
+        lost = [v for v in causes if v in graph.missing and not self.identified(Probability((Event(v),)))]
+        for variables in (outcomes, *([v] for v in lost), lost, causes):
+            nodes = [graph.missing[v] for v in variables if v in graph.missing and graph.missing[v] not in named]
+            seen = tuple(Event(under(node, settings), "=", "0") for node in nodes)
+            share = replace(Probability(seen, term.given, term.do), population=term.population)
+            for part in self._seen_parts(term, seen, share) if seen else ():
+                if self._are_identified([part, share]):
+                    return self._with_the_unseen(term, part, share)
+        if term.counterfactual:
+            return None
+        if term.do and self._are_identified(ends := self._natural(term)):
+            return ends
+        return self._natural(term, tuple(Event(graph.missing[v], "=", "0") for v in named if v in graph.missing))
+
+    def _seen_parts(self, term: Term, seen: Events, share: Term) -> Iterator[Expression]:
+        """Write in some ways what the units that are `seen` add to a term. Adjustment can give the joint ones."""
+        if self.graph.descendants(variables_of(term.do)).isdisjoint(variables_of(seen)) and term.do:
+            yield Product((replace(term, given=term.given + seen), share))
+        if not isinstance(term, Expectation):
+            yield replace(term, targets=term.targets + seen)
+            return
+        if (domain := self.domain(base(term.outcome))) is not None and len(domain) <= _MOST_SUMMED:
+            states = ((state, value) for state, value in zip(domain.states, domain.values(), strict=True) if value)
+            parts = [(replace(share, targets=(Event(term.outcome, "=", state), *seen)), y) for state, y in states]
+            yield _sum([product([Number(y), joint]) for joint, y in parts])
+        yield Product((replace(term, given=term.given + seen), share))
+
+    def _with_the_unseen(self, term: Term, part: Expression, share: Term) -> Ends:
+        """Add the other units. If they lack only a covariate, those who had the treatment still show its result."""
+        unseen = tuple(event._replace(state="1") for event in share.targets)
+        if term.do and len(unseen) == 1 and unseen[0].variable not in self.graph.descendants(variables_of(term.do)):
+            shown = Probability(term.do + unseen, term.given)
+            further = Product((type(term)(term.targets, term.do + unseen + term.given), shown))
+            is_fixed = self.graph.descendants(variables_of(term.do)).isdisjoint(variables_of(term.given))
+            if is_fixed and self._are_identified([further]):
+                return self._padded(term, Addition((part, further)), Addition((share, shown)))
+        return self._padded(term, part, share)
+
+    def _natural(self, term: Term, complete: Events = ()) -> Ends:
+        """Give Manski's bounds: the outcome is seen in those who had the treatment, and may be any in the others.
+
+        With gaps, it is seen only where they are `complete` too.
+        """
+        affected = self.graph.descendants(variables_of(term.do)).union(self.graph.missing if complete else ())
         earlier = tuple(event for event in term.given if event.variable not in affected)
-        later = tuple(event for event in term.given if event.variable in affected)
-        share: Expression = Probability(term.do + later, earlier)
+        later, took = tuple(event for event in term.given if event.variable in affected), term.do + complete
+        if not took:
+            raise Unbounded
+        share: Expression = Probability(took + later, earlier)
         if later:  # at worst, all who did not take the treatment would join the group under it
-            share = Quotient((share, Addition((share, difference(ONE, Probability(term.do, earlier))))))
-        seen = Product((type(term)(term.targets, term.do + term.given), share))
+            share = Quotient((share, Addition((share, difference(ONE, Probability(took, earlier))))))
+        return self._padded(term, Product((type(term)(term.targets, took + term.given), share)), share)
+
+    def _padded(self, term: Term, seen: Expression, share: Expression) -> Ends:
+        """Add to what some `share` of the units contribute the least, and the most, that the others could."""
+        values = self._range(term)
         low, high = (
             Addition((seen, product([Number(end), difference(ONE, share)]))) if end else seen
             for end in (values[0], values[-1])

@@ -37,6 +37,7 @@ from doable.estimation.extremes import lower_limit
 from doable.estimation.plug_in import PlugIn
 from doable.graph.criteria import instruments
 from doable.graph.graph import Graph
+from doable.graph.missingness import is_at_random
 from doable.graph.separation import separated
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ def program_for(question: Expression, graph: Graph, domain: Callable[[str], Doma
         or len(treatments) != 1
         or not _linear(question)
         or graph.marked("selected")
+        or not is_at_random(graph)
         or graph.undirected
     ):
         return None

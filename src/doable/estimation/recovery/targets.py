@@ -23,6 +23,7 @@ from doable.core.names import inputs_of, listing, names, quote
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.targets import Identified, Target, identify_in_population
 from doable.graph.graph import Graph
+from doable.graph.missingness import is_at_random, without_missing
 from doable.identification.adjustment import Adjustment
 from doable.identification.calculus import parts_of
 from doable.identification.derivation import filled
@@ -33,7 +34,6 @@ from doable.identification.recovery.design import (
     Need,
     Recovery,
     in_sample,
-    is_at_random,
     needs_of_adjustment,
     needs_of_formula,
 )
@@ -91,7 +91,7 @@ class _Step:
     @cached_property
     def _at_random(self) -> bool:
         asked = not set(self._sampling.graph.missing.values()).isdisjoint(mentioned(self._question))
-        return not asked and is_at_random(self._sampling)
+        return not asked and is_at_random(self._sampling.graph)
 
     @cached_property
     def _rows(self) -> Sampling:
@@ -99,14 +99,7 @@ class _Step:
         graph = self._sampling.graph
         if not graph.missing or not self._at_random:
             return self._sampling
-        nodes = set(graph.missing.values())
-        kept = graph.changed(
-            nodes=[v for v in graph.nodes if v not in nodes],
-            edges=[edge for edge in graph.edges if nodes.isdisjoint(edge)],
-            bidirected=[edge for edge in graph.bidirected if nodes.isdisjoint(edge)],
-            marks={"selected": graph.marked("selected")},
-        )
-        return replace(self._sampling, graph=kept)
+        return replace(self._sampling, graph=without_missing(graph, graph.missing))
 
     @cached_property
     def _ordinary(self) -> Identified | None:
@@ -122,25 +115,19 @@ class _Step:
     def targets(self, found: Identification) -> list[Target]:
         """Give the simplest targets that some rows serve; failing that, the recovered formulas themselves."""
         sampling, graph = self._sampling, self._estimand.graph
-        formulas = {term: self._without_selection(formula) for term, formula in found.formulas.items()}
-        of_sample = all(in_sample(term, graph) is not None for term in found.formula.terms())
         if designed := self._designed():
-            recovery = designed[0].recovery
-            assert recovery is not None
-            return [
-                target._replace(recovery=recovery._replace(formulas=formulas if of_sample else None))
-                for target in designed
-            ]
+            return designed
         if self._adjust is not None and "adjust" in self._estimand.used:
             described = names(graph.sort(self._adjust)) if self._adjust else "nothing"
             raise DoableError(
                 f"adjusting for {described} closes the back doors, but does not undo the selection of the rows or "
                 "the gaps in them; leave adjust out"
             )
+        of_sample = all(in_sample(term, graph) is not None for term in found.formula.terms())
         as_they_are = Weighting((), NOTHING, NOTHING) if sampling.graph.missing else None
         recovery = Recovery(() if of_sample else None, weighting=as_they_are)
         return [
-            Target(term, formulas[term] if of_sample else formula, recovery=recovery)
+            Target(term, self._without_selection(formula) if of_sample else formula, recovery=recovery)
             for term, formula in found.formulas.items()
         ]
 
@@ -149,9 +136,20 @@ class _Step:
 
     def _designed(self) -> list[Target] | None:
         designer, choices = Designer(self._rows), list(self._choices())
-        for find in (designer.unweighted, designer.weighted):
+
+        def unweighted(targets: list[Target]) -> Recovery | None:
+            return designer.unweighted([need for target in targets for need in self._needs(target)])
+
+        def weighted(targets: list[Target]) -> Recovery | None:
+            return designer.weighted([need for target in targets for need in self._needs(target)])
+
+        def standardised(targets: list[Target]) -> Recovery | None:
+            adjustments = [target.adjustment for target in targets if target.adjustment]
+            return designer.standardised(adjustments) if len(adjustments) == len(targets) else None
+
+        for find in (unweighted, standardised, weighted):
             for targets in choices:
-                if recovery := find([need for target in targets for need in self._needs(target)]):
+                if recovery := find(targets):
                     return [self._with_recovery(target, recovery) for target in targets]
         return None
 
@@ -177,10 +175,7 @@ class _Step:
         if not any(target.adjustment for target in best):
             yield best
             return
-        for targets in self._adjustments(best):
-            yield targets
-            if (in_arms := [self._with_gaps_as_arms(target) for target in targets]) != targets:
-                yield in_arms
+        yield from self._adjustments(best)
         if self._adjust is None:
             yield [target._replace(adjustment=None) for target in best]
 
@@ -202,18 +197,6 @@ class _Step:
         if self._adjust is None and len(roles) == 1:
             for w in islice(dict.fromkeys(adjustment_sets(rows, *roles.pop())), _MOST_SETS):
                 yield [adjusted(target, w, NOTHING) for target in best]
-
-    def _with_gaps_as_arms(self, target: Target) -> Target:
-        """Make having the treatment and the outcome part of the treatment. Rows without them still show covariates."""
-        rows, adjustment = self._rows, target.adjustment
-        if adjustment is None or adjustment.among or "linear" in self._estimand.assume:
-            return target
-        y, z, x = parts_of(adjustment.term)
-        nodes = rows.needs(y | x) - rows.needs(adjustment.covariates) - y - z - x
-        if not nodes or not rows.independent(y, nodes, x.union(adjustment.covariates)):
-            return target
-        wider = adjustment._replace(term=replace(adjustment.term, do=adjustment.term.do + rows.seen_events(nodes)))
-        return target._replace(formula=wider.formula(wider.confounders), adjustment=wider)
 
     def odds_ratio(self) -> Identified | None:
         """Recover a conditional odds ratio whose risks are lost, as from cases and controls."""

@@ -6,6 +6,7 @@ the rows or a census (sequential factorisation: Mohan & Pearl 2021), or it is we
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from doable.algebra.expression import Expression, Product, Quotient, Sum, Term
@@ -23,6 +24,8 @@ from doable.identification.recovery.weighting import Weigher
 _MOST_TERMS, _NODE_BUDGET = 1500, 2_000_000
 _DEEPEST = 40  # terms inside terms; each takes several frames of Python's stack
 _MOST_SEPARATORS = 4  # of each kind
+
+Way = Callable[[Nodes, Nodes, Nodes], Derivation | None]
 
 
 class Conditionals:
@@ -53,7 +56,8 @@ class Conditionals:
         if found is None and (self._known or self._graph.missing) and self._budget and self._depth < _DEEPEST:
             self._found[key] = None  # so that the search does not go round in circles
             self._budget, self._depth = self._budget - 1, self._depth + 1
-            ways = self._shortened, self._peeled, self._averaged, self._weighted, self._chained, self._by_bayes
+            simple = self._shortened, self._peeled, partial(self._averaged, way=self._read), self._weighted
+            ways = *simple, self._chained, self._by_bayes, self._averaged
             found = next(filter(None, (way(*key) for way in ways)), None)
             self._depth -= 1
         self._found[key] = found
@@ -69,9 +73,7 @@ class Conditionals:
 
         return read(y, z, seen) or self._shortened(y, z, seen, read)
 
-    def _shortened(
-        self, y: Nodes, z: Nodes, seen: Nodes, way: Callable[[Nodes, Nodes, Nodes], Derivation | None] | None = None
-    ) -> Derivation | None:
+    def _shortened(self, y: Nodes, z: Nodes, seen: Nodes, way: Way | None = None) -> Derivation | None:
         """Drop the conditions that `y` is independent of."""
         kept = z & connected(self._graph, y, z, self._do).nodes
         if kept == z or (rest := (way or self._recover)(y, kept, seen)) is None:
@@ -101,10 +103,10 @@ class Conditionals:
         block = frozenset(self._graph.sort(y)[-1:])
         return None if block == y else self._split(block, self._recover(block, z | y - block, seen), y, z, seen)
 
-    def _averaged(self, y: Nodes, z: Nodes, seen: Nodes) -> Derivation | None:
+    def _averaged(self, y: Nodes, z: Nodes, seen: Nodes, way: Way | None = None) -> Derivation | None:
         """P(y | z) = sum over w of P(y | w, z) P(w | z), for some w that separates `y` from its indicators."""
         for w in dict.fromkeys(self._separators(y, z, seen)):
-            if (inner := self._recover(y, z | w, seen)) and (outer := self._recover(w, z, seen)):
+            if (inner := (way or self._recover)(y, z | w, seen)) and (outer := self._recover(w, z, seen)):
                 outline = Sum(
                     self._term(w, z, NOTHING).targets, Product((self._term(y, z | w, seen), self._term(w, z, seen)))
                 )

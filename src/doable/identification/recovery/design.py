@@ -4,7 +4,7 @@ A recovered formula can be evaluated only by frequencies. Every other estimator 
 it needs rows in which each term of that formula is what it is in the population.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from doable.core.shrinking import shrink
 from doable.graph.graph import Graph
 from doable.identification.adjustment import Adjustment
 from doable.identification.recovery.sampling import NOTHING, Nodes, Sampling
-from doable.identification.recovery.weighting import Weigher, Weighting
+from doable.identification.recovery.weighting import Propensity, Weigher, Weighting
 
 
 class Recovery(NamedTuple):
@@ -31,18 +31,15 @@ class Recovery(NamedTuple):
     weighting
         Which rows to keep for their cells, and how to weight them. The cells that other rows lack are never read.
         None if the cells are missing at random, so that the rows may be imputed.
-    formulas
-        The recovered formula of each term, if the targets are written otherwise and frequencies could serve it.
     """
 
     census: tuple[str, ...] | None
     contrast_only: bool = False
     weighting: Weighting | None = None
-    formulas: Mapping[Term, Expression] | None = None
 
 
 class Need(NamedTuple):
-    """An estimator's need that P(y | do(x), z) be right in its rows. `seen` are the indicators of `z` in that state."""
+    """An estimator's need that P(y | do(x), z) be right in its rows. `seen` are the indicators that it holds so."""
 
     y: Nodes
     z: Nodes
@@ -60,16 +57,17 @@ def in_sample(term: Term, graph: Graph) -> Term | None:
     return replace(term, given=tuple(event for event in term.given if event not in events))
 
 
-def _need(sampling: Sampling, targets: Sequence[str], given: Events, do: Events = ()) -> Need:
+def _need(sampling: Sampling, targets: Events, given: Events, do: Events = ()) -> Need:
     """A range among the conditions is an event, so the need is for its distribution too."""
     held = frozenset(event.variable for event in given if event.relation == "=")
-    y = frozenset([*targets, *variables_of(given)]) - held
-    return Need(y, held, sampling.seen_in(given), frozenset(variables_of(do)))
+    y, seen = frozenset(variables_of(targets + given)) - held, sampling.seen_in(given)
+    seen |= sampling.seen_in(targets) - sampling.needs(variables_of(given + do))
+    return Need(y, held, seen, frozenset(variables_of(do)))
 
 
 def needs_of_formula(sampling: Sampling, formula: Expression) -> list[Need]:
     """List what an estimator of a formula needs."""
-    return [_need(sampling, variables_of(term.targets), term.given, term.do) for term in formula.terms()]
+    return [_need(sampling, term.targets, term.given, term.do) for term in formula.terms()]
 
 
 def needs_of_adjustment(sampling: Sampling, adjustment: Adjustment) -> list[Need]:
@@ -78,17 +76,9 @@ def needs_of_adjustment(sampling: Sampling, adjustment: Adjustment) -> list[Need
     held = tuple(event for event in term.given if event.relation == "=")
     covariates = tuple(Event(v) for v in adjustment.covariates if v not in variables_of(held))
     return [
-        _need(sampling, variables_of(term.targets), term.do + held + covariates),
-        _need(sampling, adjustment.covariates, adjustment.among + term.given),
+        _need(sampling, term.targets, term.do + held + covariates),
+        _need(sampling, covariates, adjustment.among + term.given),
     ]
-
-
-def is_at_random(sampling: Sampling) -> bool:
-    """Tell whether, in the sample, the gaps are independent of the cells that have gaps, given the other cells."""
-    nodes = frozenset(sampling.graph.missing.values())
-    if not sampling.graph.descendants(nodes) <= nodes:
-        return False
-    return sampling.independent(nodes, sampling.measured - sampling.complete, sampling.complete | sampling.selected)
 
 
 class Designer:
@@ -110,6 +100,31 @@ class Designer:
                 smallest = shrink(census, lambda fewer: self._find(needs, tuple(fewer)) is not None)
                 return self._find(needs, tuple(smallest)) or found
         return None
+
+    def standardised(self, adjustments: Sequence[Adjustment]) -> Recovery | None:
+        """Serve adjustments in which only the regression is right in the complete rows, and not the covariates.
+
+        That is so if the treatment hides itself. The rows that lack it still show the covariates, so the complete
+        rows are weighted by their propensity given those, whatever else it depends on.
+        """
+        sampling = self._sampling
+        pairs = [needs_of_adjustment(sampling, adjustment) for adjustment in adjustments]
+        covariates = frozenset().union(*(need.y | need.z for _, need in pairs))
+        if len({regression.z for regression, _ in pairs}) > 1 or not covariates <= pairs[0][0].z:
+            return None
+        nodes = frozenset().union(*(sampling.needs(need.y | need.z) for need, _ in pairs)) - sampling.needs(covariates)
+        if not all(nodes.isdisjoint(y | z) and sampling.independent(y, nodes, z) for (y, z, *_), _ in pairs):
+            return None
+        needs = [regression._replace(z=regression.z | nodes, seen=regression.seen | nodes) for regression, _ in pairs]
+        needs += [need for _, need in pairs]
+        found = nodes and (self.unweighted(needs) or self.weighted(needs))
+        if not found or found.weighting is None or not covariates.issuperset(found.census or ()):
+            return None
+        weighting = found.weighting
+        for node in sampling.graph.sort(nodes - weighting.conditioned):
+            propensities = (*weighting.propensities, Propensity(node, covariates, NOTHING, weighting))
+            weighting = weighting._replace(propensities=propensities)
+        return found._replace(weighting=weighting)
 
     def _censuses(self, needs: Sequence[Need]) -> Iterator[tuple[str, ...]]:
         sampling, graph = self._sampling, self._sampling.graph

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from doable.algebra.expression import Event, Events, Expression, Probability, Term, mentioned, variables_of
+from doable.algebra.expression import Effect, Event, Events, Expression, Probability, Term, mentioned, variables_of
 from doable.algebra.proof import Known, Step
 from doable.algebra.rewrite import substitute
-from doable.core.names import base, inputs_of
+from doable.core.names import inputs_of
 from doable.graph.graph import Graph
 from doable.graph.separation import connected, separated
 from doable.identification.calculus import Calculus, separation
@@ -30,8 +30,9 @@ def for_question(graph: Graph, question: Expression) -> Graph:
     """Give an indicator of its own to each selected node that a question uses as an ordinary variable."""
     if not (asked := graph.marked("selected").intersection(inputs_of(mentioned(question)))):
         return graph
-    conditions = {event for term in question.terms() for event in term.given}
-    others = {base(v) for term in question.terms() for v in variables_of(term.targets + term.do)}
+    parts = [node for node in question.walk() if isinstance(node, Term | Effect)]
+    conditions = {event for part in parts for event in part.given}
+    others = {v for part in parts for v in inputs_of(mentioned(replace(part, given=())))}
 
     def is_indicator(node: str) -> bool:
         states = {Event(node, "=", state) for state in ("1" if graph.children(node) else "10")}

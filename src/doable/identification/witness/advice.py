@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from doable.algebra.expression import Expression, mentioned, variables_of
+from doable.algebra.expression import Effect, Expression, mentioned, variables_of
 from doable.algebra.proof import Known, Regime
 from doable.core.names import inputs_of, listing, names, quote
 from doable.core.shrinking import shrink
@@ -63,11 +63,13 @@ class Advice:
                 "known shares, with population=."
             )
         if self.kind == "follow up":
-            return f"Follow up a random part of the units that lack {names(self.variables)}, until none of it does."
+            return f"Obtain {names(self.variables)} for a random sample of the units that lack it."
         if self.kind == "rule out arrows":
             return f"Rule out {listing(f'{quote(a)} -> {quote(b)}' for a, b in self.edges)}."
         if self.kind == "ask":
-            return f"Ask for {self.question}, which these rows do give."
+            needs_two = isinstance(self.question, Effect) and self.question.kind == "OR"
+            verb = "If the outcome is binary, ask" if needs_two else "Ask"
+            return f"{verb} for {self.question}, which these rows do give."
         if self.kind == "rule out":
             edges = listing(f"{quote(a)} <-> {quote(b)}" for a, b in self.edges)
             also = f"; and measure {names(self.variables)}" if self.variables else ""
