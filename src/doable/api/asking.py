@@ -31,7 +31,8 @@ def ask(
     counts, weights, clusters, encoding, sheet
         The short form of those keywords of `Table`. Without data, `encoding` is that of the model's file.
     assume
-        "linear", for least squares; or "monotone", for `PN`, `PS` and `PNS`. Neither is ever assumed unasked.
+        "linear", for least squares; "monotone", for `PN`, `PS` and `PNS`; or "partially linear", for an odds ratio
+        that is the same in all groups. None is ever assumed unasked.
     adjust
         Your adjustment set, in place of the diagram's best. It is refused unless the diagram shows it to be valid.
     method
@@ -42,6 +43,9 @@ def ask(
         Sets of variables on which experiments exist, or `Study` objects.
     observational
         False if there are only the experiments.
+    population
+        Without data, the variables whose distribution is known in the population of a selected sample. With data,
+        that is a keyword of `Table`.
     limits
         The range of a continuous outcome, as in `{"Y": (0, 100)}`, which bounds need.
     level

@@ -1,10 +1,12 @@
 """Answers from a diagram and data: plan, fit, summarise."""
 
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
-from doable.algebra.expression import Expectation, Expression, Quantile
+from doable.algebra.expression import Effect, Expectation, Expression, Quantile
 from doable.api.classes import over_class
 from doable.api.identifying import WHY_UNUSED, decide
 from doable.api.request import Options, Request, read_request, refuse_unused
@@ -21,14 +23,16 @@ from doable.estimation.engine import fit_targets
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.fit import Fit
 from doable.estimation.mediation import has_interventional_effects, is_mediation, with_whole_means
-from doable.estimation.plans import NoEstimator
+from doable.estimation.plans import NoEstimator, Reread
+from doable.estimation.population import Uncovered
+from doable.estimation.sources import Source, source_for, where_covered, within_the_columns
 from doable.estimation.summary import Summary, summarise
 from doable.estimation.tables import StudyTables
-from doable.estimation.targets import Identified, Target, identify_targets
+from doable.estimation.targets import Identified, Margin, identify_targets
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
-from doable.identification.hedge import Unidentified
+from doable.identification.hedge import Undecided, Unidentified
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,6 +110,17 @@ def answer_from_data(request: Request) -> Answer:
     return replace(answer, notes=notes, request=request)
 
 
+def _refuse_too_little(answer: Answer, known: Sequence[frozenset[str]]) -> None:
+    """Refuse a population that lacks some variable which would recover the question."""
+    for advice in answer.witness.advice if answer.witness else ():
+        if advice.kind == "population":
+            given = "; and of ".join(names(sorted(variables)) for variables in known)
+            raise DoableError(
+                f"the question needs the {'joint ' * (len(advice.variables) > 1)}distribution of "
+                f"{names(advice.variables)} in the population, but population gives only that of {given}"
+            )
+
+
 class _Route:
     """Puts one request to any diagram on its variables. `used` gathers the options that found a use."""
 
@@ -119,17 +134,32 @@ class _Route:
 
     def answer(self, diagram: Graph) -> Answer:
         """Answer with an estimate, or with bounds."""
+        try:
+            return self._answer(diagram)
+        except Reread as inapplicable:
+            diagram, question, notes = inapplicable.reading(diagram, self._request.question)
+        route = copy(self)
+        route._request = replace(self._request, question=question)
+        answer = route._answer(diagram)
+        return replace(answer, notes=[*answer.notes, *notes])
+
+    def _answer(self, diagram: Graph) -> Answer:
         estimand, answer, identified = self._decide(diagram)
+        if self._tables.census and not identified:
+            self.used.add("population")
+            _refuse_too_little(answer, self._tables.known)
         if is_mediation(estimand.asked):
-            answer = replace(answer, decompose=partial(self._decompose, estimand))
+            answer = replace(answer, decompose=partial(self._decompose, Source(estimand, self._tables)))
             if not identified and has_interventional_effects(estimand, self._tables.regimes):
                 self.used.add("learner")
         return self._estimated(estimand, answer, identified)
 
-    def _decompose(self, estimand: Estimand, answer: Answer) -> "pd.DataFrame | None":
+    def _decompose(self, source: Source, answer: Answer) -> "pd.DataFrame | None":
         from doable.api.mediating import table_from_data
 
-        return table_from_data(self._request, estimand, self._tables, answer)
+        # Further terms on reweighted rows need their corrections too, so all are fitted anew.
+        answer = replace(answer, fit=None) if source.tables.population else answer
+        return table_from_data(self._request, source.estimand, source.tables, answer)
 
     def _estimated(self, estimand: Estimand, answer: Answer, identified: Identified | None) -> Answer:
         request = self._request
@@ -138,9 +168,8 @@ class _Route:
             self.used.add("limits")
         try:
             if identified:
-                fit = self._fit(estimand, identified)
                 self.used |= {"method"} | request.assume & {"linear"}
-                return self._with_numbers(answer, fit, summarise(fit))
+                return self._from_source(answer, source_for(request, estimand, identified, self._tables))
             # Bounds hold whatever the form of the outcome, and have estimators of their own.
             plain = replace(request, assume=request.assume - {"linear"}, method=None, limits=self._tables.limits)
             if not estimand.per_unit and (bounded := estimate_bounds(plain, estimand, self._tables)):
@@ -151,20 +180,35 @@ class _Route:
             return replace(answer, notes=[*answer.notes, failure.note])
         return answer
 
-    def _fit(self, estimand: Estimand, identified: Identified) -> Fit:
-        request, tables = self._request, self._tables
+    def _from_source(self, answer: Answer, source: Source) -> Answer:
+        """Estimate an identified question. If the source lacks some of the population, estimate for the rest."""
+        self.used |= source.estimand.used
+        if any(isinstance(node, Effect) and node.kind == "OR" for node in source.estimand.asked.walk()):
+            from doable.estimation.odds_ratios import common_odds_ratio
+
+            if common := common_odds_ratio(self._request, source.estimand, source.tables, source.targets):
+                self.used |= {"partially linear", *["learner"] * common.learned}
+                return self._with_summary(answer, common.summary, common.units, [])
+        if is_mediation(source.estimand.asked):
+            answer = replace(answer, decompose=partial(self._decompose, source))
+        try:
+            fit = self._fit(source)
+        except Uncovered as gap:
+            self.used.add("learner")
+            fit_of_rest, summary = where_covered(source, gap, self._fit)
+            if fit_of_rest is None:
+                return replace(answer, notes=[*answer.notes, *summary.notes])
+            return replace(self._with_numbers(answer, fit_of_rest, summary), fit=None)
+        return self._with_numbers(answer, fit, summarise(fit))
+
+    def _fit(self, source: Source) -> Fit:
+        request, (estimand, tables, targets, targets_of) = self._request, source
         if not any(isinstance(node, Quantile) for node in estimand.question.walk()):
-            estimand, whole = with_whole_means(estimand, identified.targets())
+            estimand, whole = with_whole_means(estimand, targets)
             return fit_targets(request, estimand, tables, whole)
         from doable.estimation.quantiles import fit_quantiles
 
-        def targets(question: Expression) -> list[Target]:
-            try:
-                return identify_targets(question, estimand, tables.regimes, request.adjust).targets()
-            except Unidentified:  # it takes a study that has no data
-                return identify_targets(question, estimand, request.regimes, request.adjust).targets()
-
-        return fit_quantiles(request, estimand, tables, targets)
+        return fit_quantiles(request, estimand, tables, targets_of)
 
     def why_unused(self, answer: Answer) -> dict[str, str]:
         """Say of each option why it might have found no use."""
@@ -181,18 +225,42 @@ class _Route:
     def _decide(self, diagram: Graph) -> tuple[Estimand, Answer, Identified | None]:
         """Identify the question, from the studies that have data if those are enough."""
         request = self._request
-        estimand = Estimand(request.question, diagram, self._tables.domain, request.assume)
+        estimand = Estimand(request.question, diagram, self._tables.domain, request.assume, known=self._tables.known)
         answer, identified = decide(estimand, self._tables.regimes, request.adjust)
         if identified is None and len(request.regimes) > len(self._tables.regimes):
             answer, identified = decide(estimand, request.regimes, request.adjust)
+        elif identified and len(self._tables.sheets) > 1 and self._tables.lacking(identified.formula):
+            estimand, answer, identified = self._within_the_columns(estimand) or (estimand, answer, identified)
         self.used |= estimand.used
         return estimand, answer, identified
+
+    def _within_the_columns(self, estimand: Estimand) -> tuple[Estimand, Answer, Identified] | None:
+        """Look for a formula that takes from each study only what its table has."""
+        for posed, regimes in within_the_columns(estimand, self._tables):
+            try:
+                formula = identify_targets(posed.question, posed, regimes, self._request.adjust).formula
+            except (Unidentified, Undecided, DoableError):
+                continue
+            if not self._tables.lacking(formula):
+                answer, identified = decide(posed, regimes, self._request.adjust)
+                return identified and (posed, answer, identified)
+        return None
 
     def _with_numbers(self, answer: Answer, fit: Fit, summary: Summary) -> Answer:
         if fit.learned:
             self.used.add("learner")
-        findings = fit.sample.findings
-        notes = [*answer.notes, self._sampling(), *findings.notes, *summary.notes, *self._tables.notes]
+        findings, datasets = fit.sample.findings, fit.sample.datasets
+        of_census = any(isinstance(population, Margin) for _, population in datasets)
+        units = (
+            sum(data.size for (_, at), data in datasets.items() if not isinstance(at, Margin))
+            if of_census
+            else fit.units
+        )
+        answer = self._with_summary(answer, summary, units, findings.notes)
+        return replace(answer, overlap=overlap_of(findings.support.values()), fit=fit)
+
+    def _with_summary(self, answer: Answer, summary: Summary, units: float, found: Iterable[Note]) -> Answer:
+        notes = [*answer.notes, self._sampling(), *found, *summary.notes, *self._tables.notes]
         return replace(
             answer,
             value=summary.value,
@@ -201,10 +269,8 @@ class _Route:
             level=self._request.level,
             bounds=summary.bounds,
             supported=summary.supported,
-            overlap=overlap_of(findings.support.values()),
             notes=list(dict.fromkeys(notes)),
-            n=round(fit.units) if abs(fit.units - round(fit.units)) < 1e-6 else fit.units,
-            fit=fit,
+            n=round(units) if abs(units - round(units)) < 1e-6 else units,
             test=summary.p_value,
         )
 

@@ -28,6 +28,7 @@ WHY_UNUSED = {
     "monotone": "it is used only for PN, PS and PNS",
     "partially linear": "it is used only with data",
     "linear": "the question is about no intervention",
+    "population": "the selected sample answers the question alone",
     "adjust": "the question is about no intervention in observational data",
 }
 
@@ -61,7 +62,7 @@ def answer_from_diagram(request: Request) -> Answer:
     used = {"experiments"}
 
     def answer(diagram: Graph) -> Answer:
-        estimand = Estimand(request.question, diagram, None, request.assume)
+        estimand = Estimand(request.question, diagram, None, request.assume, known=request.known)
         decided = decide(estimand, request.regimes, request.adjust)[0]
         used.update(estimand.used)
         return decided
@@ -69,6 +70,7 @@ def answer_from_diagram(request: Request) -> Answer:
     result = over_class(request, answer, answer)
     if request.given:
         used.update(request.assume if result.status == "undecided" else ())
+        used.update(["population"] * (result.status != "identified"))
         refuse_unused(request, used, WHY_UNUSED, "a diagram without data gives a formula, and no number")
     return replace(result, request=request)
 

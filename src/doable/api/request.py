@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, TypedDict
@@ -38,6 +39,7 @@ class Options(TypedDict, total=False):
     assume: str | Iterable[str]
     experiments: Experiments
     observational: bool
+    population: Names | None
     adjust: Names | None
     method: str | None
     learner: object
@@ -75,6 +77,7 @@ def read_request(
     graph = loaded.graph
     asked, assume = read_question(question, graph), read_assumptions(options.get("assume") or ())
     regimes, tables = _read_sources(graph, data, options)
+    population, known = _take_population(tables, graph), _read_known(options.get("population"), graph, bool(tables))
     adjust, method = _read_adjust(options.get("adjust"), graph), _read_method(options.get("method"))
     limits, learner, scheduler = (
         _read_limits(options.get("limits"), graph),
@@ -85,6 +88,7 @@ def read_request(
         raise DoableError(f"assuming linear means least squares, so it takes no {'method' if method else 'learner'}")
     is_given = {
         "experiments": regimes != (OBSERVATION,),
+        "population": population is not None or bool(known),
         "adjust": adjust is not None,
         "method": method is not None,
         "learner": learner is not None,
@@ -95,7 +99,21 @@ def read_request(
     }
     given = assume.union([name for name, present in is_given.items() if present])
     return Request(
-        asked, loaded, regimes, tables, assume, adjust, method, learner, limits, level, seed, scheduler, given
+        asked,
+        loaded,
+        regimes,
+        tables,
+        assume,
+        adjust,
+        method,
+        learner,
+        limits,
+        level,
+        seed,
+        scheduler,
+        given,
+        population,
+        known,
     )
 
 
@@ -149,6 +167,41 @@ def _table_of(study: Study) -> Table | None:
     if study.counts or study.weights or study.clusters:
         raise DoableError("counts, weights and clusters are part of a study's data, but this Study has none")
     return None
+
+
+def _take_population(tables: "dict[Regime, Table | Sheet]", graph: Graph | PAG) -> Table | Mapping[str, float] | None:
+    """Take from the observational table what it says of its population."""
+    population = None
+    for regime, table in tables.items():
+        if isinstance(table, Table) and table.population is not None:
+            if regime != OBSERVATION:
+                raise DoableError(
+                    "a Table's population is for a selected observational sample; to carry a study to another "
+                    "population, give that one's rows as the data, and name in the Study what differs"
+                )
+            _require_selection(graph)
+            population, tables[regime] = table.population, replace(table, population=None)
+    return population
+
+
+def _read_known(variables: Names | None, graph: Graph | PAG, has_data: bool) -> tuple[frozenset[str], ...]:
+    if variables is None:
+        return ()
+    if has_data:
+        raise UnknownOption("with data, say the population of the table, as in doable.Table(data, population=...)")
+    if not isinstance(variables, str | list | tuple | Set):
+        raise DoableError("without data, population lists the variables that a census has, as in population=['Age']")
+    known = _require_selection(graph).select(variables)
+    return (known,) if known else ()
+
+
+def _require_selection(graph: Graph | PAG) -> Graph:
+    if isinstance(graph, PAG) or not graph.marked("selected"):
+        raise DoableError(
+            "population has no use here, as the diagram does not say how the sample was selected from it; "
+            "add a node such as Age -> S; S [selected], or leave it out"
+        )
+    return graph
 
 
 def _read_adjust(adjust: Names | None, graph: Graph | PAG) -> frozenset[str] | None:

@@ -6,6 +6,7 @@ from doable.algebra.expression import Expression
 from doable.api.estimating import estimate
 from doable.api.request import Options
 from doable.api.results.answer import Answer
+from doable.api.unseen import with_unseen
 from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.estimation.diagnostics.omitted import assess
@@ -32,6 +33,7 @@ def sensitivity(
     -------
     Sensitivity
         The robustness values, each covariate as a benchmark, and the E-values. Biases are on the question's own scale.
+        If some outcomes are missing, `unseen` says how different they would have to be.
 
     Examples
     --------
@@ -44,11 +46,11 @@ def sensitivity(
     if not isinstance(question, Answer):
         if model is None:
             raise DoableError("sensitivity takes an answer, or a question with its model and data")
-        return assess(estimate(question, model, data, **options).fit)
+        return with_unseen(estimate(question, model, data, **options), assess)
     if model is not None or data is not None or options:
         raise DoableError("an answer holds its own model, data and options; give sensitivity the answer alone")
     if question.fit is None and question.n is not None:
         raise DoableError("this answer has left the process that fitted it; ask the question again")
     if question.request is not None and not question.request.tables:
         raise DoableError("sensitivity needs data")
-    return assess(question.fit)
+    return with_unseen(question, assess)

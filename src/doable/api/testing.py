@@ -133,7 +133,7 @@ def check_sheet(
     tested = sum(result is not None for result in tester.test_all(claims))
     if constant := [v for v, column in data.columns.items() if not column.exceeds(1)]:
         notes.append(_CONSTANT.about(*constant))
-    if incomplete := [v for v in data.columns if not data.gapless(v)]:
+    if incomplete := [v for v in data.columns if not data.gapless(v) and v not in projected.missing]:
         notes.append(_GAPS.about(*incomplete))
     if tested < len(claims):
         notes.append(_UNTESTED.about(independences=counted(len(claims) - tested, "independence")))

@@ -10,8 +10,10 @@ from cyclopts import Parameter
 import doable
 from doable.cli.options import Flag, Many, assigned, listed, refuse_unused
 from doable.cli.rows import check_table_output, write_rows
+from doable.cli.studies import read_study
 from doable.cli.table import NO_FLAGS, TableFlags
 from doable.core.errors import DoableError
+from doable.data.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +34,8 @@ def ask(
     limits: Many = None,
     assume: Many = None,
     experiment: Many = None,
+    study: Many = None,
+    observational: Annotated[bool, Parameter(show_default=False)] = True,
     level: float = 0.95,
     seed: int = 0,
     proof: Flag = False,
@@ -61,9 +65,15 @@ def ask(
     limits
         The range of a continuous outcome, for bounds, as in Score=0,100.
     assume
-        An assumption beyond the diagram: linear or monotone.
+        An assumption beyond the diagram: linear or monotone; or "partially linear", for a common odds ratio.
     experiment
         Variables that one experiment sets, such as Z or A,B. Repeat it for each experiment.
+    study
+        A further study: its table, then what it set, its population, the variables whose mechanisms may differ
+        there, and any flags of a table, as in "trial.csv; do=X; population=trial; differs=Age,Sex; clusters=Site".
+        Repeat it for each study.
+    observational
+        Whether the target population is observed, as it is by default, beside the experiments and studies.
     level
         The confidence level of the interval.
     seed
@@ -82,21 +92,27 @@ def ask(
         Whether the report tests the diagram against the data, as it does by default.
     """
     table = table_flags.table(data)
-    if data is None:
+    studies = list(map(read_study, study or ()))
+    paths = [
+        path for source in (table, *(s.data for s in studies)) if isinstance(source, Table) for path in source.sources
+    ]
+    if not paths:
         refuse_unused("without data; name a table after the model", rows=rows)
     if rows is not None:
-        check_table_output("rows", rows, model, data)
+        check_table_output("rows", rows, model, *paths)
     options: Options = {
         "adjust": None if adjust is None else listed(adjust),
         "method": method,
         "limits": _ranges(limits),
         "assume": listed(assume),
-        "experiments": [listed([names]) for names in experiment or ()],
+        "experiments": [*(listed([names]) for names in experiment or ()), *studies],
         "level": level,
         "seed": seed,
         "encoding": table_flags.model_encoding(data),
         "scheduler": table_flags.scheduler,
     }
+    if not observational:
+        options["observational"] = False
     # The answer is printed first, as a report takes time; the files are written even if printing fails.
     with ExitStack() as afterwards:
         if report is None:
@@ -106,7 +122,7 @@ def ask(
         else:
             from doable.render.page import Page, check_name
 
-            check_name(report, model, data)
+            check_name(report, model, *paths)
             page = Page(question, model, table, options)
             answer, found = page.answer, page.sensitivity() if sensitivity else None
             afterwards.callback(page.write, report, found, check)

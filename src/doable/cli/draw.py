@@ -75,10 +75,10 @@ def draw(
 
     if out is None and data and data.lower().rpartition(".")[2] in FORMATS:
         data, out = None, data
+    table = table_flags.table(data)
     if out is not None:
         picture_format(out)
-        check_output(out, model, data)
-    table = table_flags.table(data)
+        check_output(out, model, *(table.sources if table else ()))
     loaded = read_class(model, table_flags.model_encoding(data))
     parts = listed(show)
     roles = {"treatment": treatment, "outcome": outcome, "adjusted": adjusted}

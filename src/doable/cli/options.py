@@ -1,12 +1,13 @@
 """The kinds of flag that commands share, and how their values are read."""
 
 import csv
+import os
 from collections.abc import Collection, Iterable
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from doable.core.errors import DoableError
+from doable.core.errors import DoableError, nearest
 from doable.core.names import listing, quote
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
@@ -38,6 +39,25 @@ def assigned(flag: str, values: Iterable[str] | None, example: str = "X=1", *, l
         if pairs.setdefault(name, value) != value:
             raise DoableError(f"--{flag} is given twice for {quote(name)}; keep one")
     return pairs
+
+
+def settings(flag: str, text: str, known: Collection[str], example: str) -> tuple[str | None, dict[str, list[str]]]:
+    """Take a path, if there is one, and the settings that follow it, as in `rows.csv; counts=n; missing=Age=99`."""
+    if os.path.exists(text):
+        return text, {}
+    path, given = None, dict[str, list[str]]()
+    if not (parts := [part.strip() for part in text.split(";") if part.strip()]):
+        raise DoableError(f'--{flag} is empty; write it as in --{flag} "{example}"')
+    for i, part in enumerate(parts):
+        name, equals, value = map(str.strip, part.partition("="))
+        if equals and name in known:
+            given.setdefault(name, []).append(value)
+        elif i == 0 and (not equals or os.path.exists(part)):
+            path = part
+        else:
+            hint = f"did you mean {close}?" if (close := nearest(name, known)) and equals else f'write "{example}"'
+            raise DoableError(f"--{flag} has no setting {part!r}; {hint}")
+    return path, given
 
 
 def refuse_unused(reason: str, **flags: object) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def check_table_output(flag: str, path: str, *inputs: str | None) -> None:
+def check_table_output(flag: str, path: str, *inputs: object) -> None:
     """Refuse, before any work, a name that is not a table's or that would change an input."""
     from doable.data.writing import SUFFIXES
 

@@ -1,12 +1,21 @@
 """The flags that describe a table. Every command that takes data has them all."""
 
+import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from cyclopts import Group, Parameter
 
-from doable.cli.options import Many, assigned, listed, refuse_unused
+from doable.cli.options import Many, assigned, listed, refuse_unused, settings
 from doable.core.errors import DoableError
+from doable.core.states import as_number
 from doable.data.table import Table
+
+_SINGLE = "counts", "weights", "strata", "encoding", "sheet"
+TABLE_SETTINGS = (*_SINGLE, "clusters", "categorical", "continuous", "missing", "rename")  # of a further table
+_SHARE = re.compile(r"([^;]+=[^;]+?)\s*[:=]\s*([^:=;]*)")
 
 
 @Parameter(name="*", group=Group("The table", sort_key=1))
@@ -36,6 +45,9 @@ class TableFlags:
         The encoding of a text table or, if there is no table, of the model; such as cp1252. By default, UTF-8.
     sheet
         The sheet of a workbook, if several could hold the data.
+    population
+        Whom a selected sample was drawn from: a census, as census.csv or "census.csv; weights=w"; or a known share,
+        as Y=1:0.01. Repeat it for each share.
     scheduler
         The address of a dask scheduler, to run on its cluster.
     """
@@ -50,6 +62,7 @@ class TableFlags:
     rename: Many = None
     encoding: str | None = None
     sheet: str | None = None
+    population: Many = None
     scheduler: str | None = None
 
     def table(self, path: str | None) -> Table | None:
@@ -77,7 +90,28 @@ class TableFlags:
             rename=rename,
             encoding=self.encoding,
             sheet=self.sheet,
+            population=self._population(),
         )
+
+    def _population(self) -> Table | dict[str, float] | None:
+        if not self.population:
+            return None
+        shares: dict[str, float] = {}
+        for text in self.population:
+            if os.path.exists(text) or not (match := _SHARE.fullmatch(text)):
+                path, given = (
+                    settings("population", text, TABLE_SETTINGS, "census.csv; weights=w") if ";" in text else (text, {})
+                )
+                if path is None or ("=" in path and not os.path.exists(path)):
+                    raise DoableError(f"--population takes a table, or a share as in Y=1:0.01, not {text!r}")
+                if len(self.population) > 1:
+                    raise DoableError("--population takes one table, or any number of shares")
+                return described_table("population", path, given)
+            if (share := as_number(match[2])) is None:
+                raise DoableError(f"--population takes a share as a number, as in Y=1:0.01, not {text!r}")
+            if shares.setdefault(match[1], share) != share:
+                raise DoableError(f"--population is given twice for {match[1]}; keep one")
+        return shares
 
     def model_encoding(self, data: str | None) -> str | None:
         """Give the encoding of the model's file, which only a command without data can name."""
@@ -85,3 +119,13 @@ class TableFlags:
 
 
 NO_FLAGS = TableFlags()
+
+
+def described_table(flag: str, path: str, given: Mapping[str, list[str]]) -> Table:
+    """Describe a further table, by settings that are named as the flags of the first are."""
+    if twice := [name for name in _SINGLE if len(given.get(name, ())) > 1]:
+        raise DoableError(f"--{flag} has {twice[0]} twice; keep one")
+    values: dict[str, Any] = {name: value[0] if name in _SINGLE else value for name, value in given.items()}
+    table = TableFlags(**values).table(path)
+    assert table is not None
+    return table

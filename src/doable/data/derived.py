@@ -17,6 +17,16 @@ class Formula(NamedTuple):
     compute: Callable[[Mapping[str, Floats]], Floats]
 
 
+def gaps_of(variable: str, cells: Mapping[str, Floats]) -> Floats:
+    """Compute the column `missing(X)`: 1 where a variable's cell is empty, and else 0."""
+    return np.isnan(cells[variable]) * 1.0
+
+
+def ones_like(variable: str, cells: Mapping[str, Floats]) -> Floats:
+    """Compute a column that is 1 in every row."""
+    return np.ones(len(cells[variable]))
+
+
 def stored_columns(wanted: Iterable[str], formulas: Mapping[str, Formula]) -> list[str]:
     """List the columns that must be read for some, which may be computed."""
     return list(dict.fromkeys(v for name in wanted for v in (formulas[name].inputs if name in formulas else [name])))

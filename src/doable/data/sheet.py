@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from doable.core.errors import DoableError
-from doable.core.names import listing, outcome_text, quote, spell
+from doable.core.names import indicated, listing, outcome_text, quote, spell
 from doable.core.notes import Note
 from doable.data.cells import Texts, cells_of
 from doable.data.cleaning import refuse_sentinels
 from doable.data.column import FEW_LEVELS, Column
 from doable.data.dataset import Dataset
-from doable.data.derived import Formula, computed_blocks, merged_summary, stored_columns
+from doable.data.derived import Formula, computed_blocks, gaps_of, merged_summary, ones_like, stored_columns
 from doable.data.design import with_design
 from doable.data.header import Header
 from doable.data.labels import labelled
@@ -50,6 +50,8 @@ class Sheet:
         `expected` names help to find a file's header. With `verbatim`, the `raw` cells of a text file stay text.
         """
         declared = as_table(data)
+        if declared.population is not None:
+            raise DoableError("population has no use here, as only a question about a selected sample takes it")
         if isinstance(declared.source, Sheet):
             self._share(declared.source, declared, expected)
             return
@@ -95,7 +97,24 @@ class Sheet:
 
     def find(self, name: str) -> int | None:
         """Find the column with this name or, if nothing else claims it, this name in another spelling."""
+        if (variable := self._gaps_behind(name)) is not None:
+            return self._header.find(variable)
         return self._header.find(self.formulas[name].inputs[0] if name in self.formulas else name)
+
+    def _gaps_behind(self, name: str) -> str | None:
+        """Give the variable X of a node `missing(X)`, whose column is made from the gaps of X's."""
+        return found[1] if name.startswith("missing(") and (found := indicated(name)) else None
+
+    def _derive_gaps(self, name: str, variable: str) -> None:
+        if self._header.find(name) not in (None, self._header.find(variable)):
+            raise DoableError(f"{name} is read off the empty cells of {quote(variable)}; remove its column")
+        self.column(variable)
+        self.derive(name, Formula([variable], partial(gaps_of, variable))).levels = np.arange(2.0)
+
+    def add_constant(self, name: str, beside: str) -> None:
+        """Add a column of ones, as long as that of the variable `beside`."""
+        self.column(beside)
+        self.derive(name, Formula([beside], partial(ones_like, beside))).levels = np.arange(2.0)
 
     def require(self, name: str, fix: str = "") -> int:
         """Find a column that must be there."""
@@ -103,6 +122,7 @@ class Sheet:
 
     def require_measured(self, variable: str) -> None:
         """Insist on a column for a variable of a diagram."""
+        variable = self._gaps_behind(variable) or variable
         self.require(variable, f"If it was not measured, say so in the diagram: latent {quote(variable)}")
 
     def _rules(self, position: int) -> Rules:
@@ -141,6 +161,9 @@ class Sheet:
 
     def columns(self, wanted: Collection[str]) -> list[Column]:
         """Give several columns, which are read in one go."""
+        for name in wanted:
+            if name not in self._columns and (variable := self._gaps_behind(name)) is not None:
+                self._derive_gaps(name, variable)
         new = [self._field(name) for name in dict.fromkeys(wanted) if name not in self._columns]
         for column in self._loader.columns(new) if new else ():
             # Any count may be 999, and so may one of a few weights.

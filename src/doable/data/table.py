@@ -40,6 +40,9 @@ class Table:
         The encoding of a text, SPSS, SAS or Stata file, such as "cp1252".
     sheet
         The name of a workbook's sheet.
+    population
+        What is known of those from whom a selected sample was drawn: a table on some variables, such as a census,
+        which may be a `Table` with a design of its own; or shares, such as `{"Y=1": 0.01}`.
 
     Examples
     --------
@@ -61,6 +64,7 @@ class Table:
     rename: Mapping[str, str]
     encoding: str | None
     sheet: str | None
+    population: "Table | Mapping[str, float] | None"
 
     def __init__(
         self,
@@ -76,6 +80,7 @@ class Table:
         rename: Mapping[str, str] | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        population: object = None,
         **mistyped: NoReturn,
     ) -> None:
         for keyword in mistyped:
@@ -96,6 +101,7 @@ class Table:
             rename=_rename(rename),
             encoding=_text("encoding", encoding, "be a name, such as 'cp1252'"),
             sheet=_text("sheet", sheet, "be the name of a sheet"),
+            population=_population(population),
         )
         self._refuse_contradictions()
 
@@ -107,6 +113,11 @@ class Table:
     def keywords(self) -> dict[str, object]:
         """The keywords that were given."""
         return {name: value for name, value in vars(self).items() if name != "source" and value not in (None, (), {})}
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        """The paths or tables that are read: the source, and that of a census."""
+        return (self.source, *(self.population.sources if isinstance(self.population, Table) else ()))
 
     @property
     def cluster_columns(self) -> tuple[str, ...]:
@@ -204,6 +215,26 @@ def _rename(value: object) -> dict[str, str]:
     if twice := _repeated(list(rename.values())):
         raise DoableError(f"rename gives two columns the name {quote(twice[0])}")
     return rename
+
+
+def _population(value: object) -> Table | dict[str, float] | None:
+    example = 'as in population={"Y=1": 0.01}'
+    if value is None:
+        return None
+    if isinstance(value, Real | list | tuple | set | frozenset):
+        raise DoableError(f"population takes a table, or shares {example}; got {_described(value)}")
+    if not isinstance(value, Mapping):
+        if (census := as_table(value)).population is not None:
+            raise DoableError("a population has no population of its own; give its sampling weights instead")
+        return census
+    if not value or not all(isinstance(key, str) for key in value):
+        raise DoableError(f"population takes the share of each of some states, {example}")
+    for key, share in value.items():
+        if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) <= 1:
+            raise DoableError(
+                f"the population's share of {key!r} must be a number from 0 to 1; got {_described(share)}"
+            )
+    return {key: float(share) for key, share in value.items()}
 
 
 def as_table(

@@ -65,6 +65,8 @@ def arm_means(fit: Fit) -> "pd.Series[float] | None":
     levels_asked = {node.level for term in terms if isinstance(term, QuantileTerm) for node in term.quantiles}
     if not alike or len(levels_asked) > 1 or len(settings) < len(terms) or fit.estimand.per_unit:
         return None
+    if fit.sample.contrast_only:
+        return None
     parts = []
     for term, setting in zip(terms, settings, strict=True):
         table = tabulate(term, fit, term.free)

@@ -35,6 +35,10 @@ _BYTES_PER_CELL = 100  # of a table whose rows are all held, with their predicti
 
 def fit_targets(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Fit:
     """Estimate some terms. A large table is streamed if their methods allow that, and else held."""
+    if _chooses_rows(targets):
+        from doable.estimation.recovery.rows import fit_recovered
+
+        return fit_recovered(request, estimand, tables, targets)
     if (natural := with_natural_course(targets)) != list(targets):
         outcomes = (v for target in targets for v in variables_of(target.term.targets))
         targets = natural if tables.has_gaps_or_is_large(outcomes) else targets
@@ -98,6 +102,11 @@ def _completed(
     return sample
 
 
+def _chooses_rows(targets: Sequence[Target]) -> bool:
+    """Tell whether the diagram's missing(X) nodes call for other rows than all, imputed."""
+    return any(target.recovery and target.recovery.weighting for target in targets)
+
+
 def fit_to_rows(
     request: Request,
     estimand: Estimand,
@@ -125,7 +134,8 @@ def fit_to_rows(
 
 def fit_further(fit: Fit, targets: Sequence[Target]) -> Fit:
     """Add to a fit those targets that it lacks, on its own rows and folds. The terms that it has stay as they are."""
-    if any(data.whole for data in fit.sample.datasets.values()):  # streamed scores covary only within one pass
+    streamed = any(data.whole for data in fit.sample.datasets.values())  # such scores covary only within one pass
+    if streamed or _chooses_rows([*fit.sample.targets, *targets]):
         return fit_targets(fit.sample.request, fit.estimand, fit.tables, targets)
     usable = {v for target in fit.sample.targets if target.adjustment for v in target.adjustment.predictors}
     further = []

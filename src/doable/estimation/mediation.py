@@ -139,7 +139,8 @@ def with_whole_means(estimand: Estimand, targets: Sequence[Target]) -> tuple[Est
 
     by_term = {target.term: target for target in targets}
     for mean, term in estimand.randomised.items():
-        by_term[term] = Target(term, simplified(filled(mean, [by_term[part].formula for part in mean.terms()])))
+        formula = simplified(filled(mean, [by_term[part].formula for part in mean.terms()]))
+        by_term[term] = Target(term, formula, recovery=targets[0].recovery)
     whole = copy(estimand)
     whole.question = joined(estimand.question)
     whole.effects = {effect: joined(expansion) for effect, expansion in estimand.effects.items()}

@@ -111,6 +111,7 @@ class Gaps:
             return True
         for adjustment in (target.adjustment for target in self._sample.targets if target.adjustment):
             given = {*adjustment.treatments, *adjustment.covariates}.intersection(self._data.columns)
+            given |= graph.marked("selected").difference(inputs)
             if connected(graph, inputs, given, frozenset()).nodes.intersection(variables).difference(given, inputs):
                 return True
         return False
@@ -184,6 +185,7 @@ def related_variables(estimand: Estimand, datasets: Mapping[StudyKey, Dataset]) 
         new = {v for _, v in diagram.steps(waiting.pop())} - found
         found |= new
         waiting += new
+    found.difference_update(diagram.missing.values())
     return [v for v in diagram.observed if v in found]
 
 

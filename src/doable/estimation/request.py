@@ -31,6 +31,9 @@ class Request:
         The data of those regimes that have some.
     given
         The names of the options that the user set, each of which must be used or refused.
+    population, known
+        What the table says of the population that it was selected from. Without data, `known` lists the sets of
+        variables whose joint distribution there is known.
     """
 
     question: Expression
@@ -46,6 +49,8 @@ class Request:
     seed: int
     scheduler: object
     given: frozenset[str]
+    population: "Table | Mapping[str, float] | None" = None
+    known: tuple[frozenset[str], ...] = ()
 
     @property
     def graph(self) -> Graph | PAG:

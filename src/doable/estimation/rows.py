@@ -28,7 +28,8 @@ def row_frame(fit: Fit, with_scores: bool) -> pd.DataFrame | None:
     fit = on_every_row(fit) if fit.terms else fit
     if (data := fit.sample.data).row_numbers is None:  # bounds, from a tally
         return None
-    columns = {"propensity": _propensity(fit.arms, data), "weight": _weights(fit.arms, data), **dict(_predictions(fit))}
+    columns = {"propensity": _propensity(fit.arms, data), "weight": _weights(fit.arms, data)}
+    columns |= {} if fit.sample.contrast_only else dict(_predictions(fit))
     columns |= dict(_scores(fit, data)) if with_scores else {"score": np.full(len(data), np.nan)}
     index, row_numbers = fit.sheet.index(), data.row_numbers
     # A row that stands for several units is in several folds, so it gets their mean.

@@ -50,6 +50,11 @@ class Sample:
         return self.datasets[OBSERVED]
 
     @property
+    def contrast_only(self) -> bool:
+        """Whether the rows give the question, but not its terms; as cases and controls give no risks."""
+        return any(target.recovery and target.recovery.contrast_only for target in self.targets)
+
+    @property
     def cross_fit(self) -> CrossFit:
         """The learner of regressions on the folds."""
         assert self.folds is not None, "the plan did not ask to be cross-fitted"

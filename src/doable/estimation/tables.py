@@ -1,8 +1,10 @@
 """The tables that a question is put to, one for each study that has data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,13 +19,21 @@ from doable.data.column import Column
 from doable.data.dataset import Dataset, aligned
 from doable.data.sheet import Sheet
 from doable.data.stream import is_large
+from doable.data.table import Table
 from doable.estimation.estimands.effects import NAMED_EFFECTS, negative_outcome
 from doable.estimation.plans import NoEstimator
 from doable.estimation.population import Population
 from doable.estimation.request import Request
-from doable.estimation.targets import StudyKey, Target, columns_needed, study_of
+from doable.estimation.targets import Margin, StudyKey, Target, columns_needed, study_of
 from doable.graph.graph import Graph
+from doable.identification.recovery.sampling import for_question
 
+if TYPE_CHECKING:
+    from doable.estimation.census import Census, Shares
+
+_NO_WEIGHTS = warning(
+    "no_estimator", "There is no number, as no one reweighting of the sample serves all the parts of the question."
+)
 _NO_DATA = warning("study_without_data", "There is no number, as the formula needs data from {studies}.")
 
 
@@ -49,9 +59,14 @@ class StudyTables:
         for variable in measured:
             if all(sheet.find(variable) is None for sheet in self.sheets.values()):
                 self.main.require_measured(variable)
+        if isinstance(graph, Graph) and (asked := graph.marked("selected").intersection(mentioned(request.question))):
+            for node in asked & for_question(graph, request.question).marked("selected"):  # every row has S=1
+                for sheet in (sheet for sheet in self.sheets.values() if sheet.find(node) is None):
+                    sheet.add_constant(node, next(v for v in measured if sheet.find(v) is not None))
         # A table that lacks columns, as the target's often does in transport, is the last resort.
         self.regimes = sorted(self.sheets, key=lambda r: any(self.sheets[r].find(v) is None for v in measured))
         self.population: Population | None = None  # to which the rows are reweighted
+        self.census: Census | Shares | None = None  # what is known of those that the rows were selected from
         self._studies = dict(self.sheets)  # those that terms are read from
         self.limits = dict(request.limits)  # with those that follow for the outcomes that are expressions
         derived = derived_outcomes(request.question)
@@ -81,6 +96,21 @@ class StudyTables:
                         f"{quote(outcome)} runs from {values.min():g} to {values.max():g}, beyond its limits"
                     )
                 column.limits = low, high
+        if request.population is not None:
+            self.census = self._open_census(request.population, [v for v in measured if self.main.find(v) is not None])
+
+    def _open_census(self, population: Table | Mapping[str, float], measured: Sequence[str]) -> "Census | Shares":
+        from doable.estimation.census import Census, Shares
+
+        request = self._request
+        if isinstance(population, Table):
+            return Census(population, request.graph, measured, request.seed)
+        return Shares(population, request.graph, measured, partial(self.dataset, OBSERVATION))
+
+    @property
+    def known(self) -> tuple[frozenset[str], ...]:
+        """The sets of variables whose joint distribution in the population is known."""
+        return self.census.known if self.census else ()
 
     @property
     def main(self) -> Sheet:
@@ -115,7 +145,9 @@ class StudyTables:
     @property
     def notes(self) -> list[Note]:
         """What the user should know of how the cells were read."""
-        return [note for sheet in self.sheets.values() for note in sheet.notes]
+        return [note for sheet in self.sheets.values() for note in sheet.notes] + [
+            *(self.census.notes if self.census else ())
+        ]
 
     def domain(self, variable: str) -> Domain | None:
         """Give a variable's states; None if it is continuous."""
@@ -150,7 +182,11 @@ class StudyTables:
         self, targets: Sequence[Target], sampled: bool, tallies: bool = True, also: Iterable[str] = ()
     ) -> dict[StudyKey, Dataset]:
         """Clean what some targets need of each study; and, where they can be read, their predictors and `also`."""
+        reweighted = self.population.variables if self.population else ()
+        if any(t.recovery and t.recovery.census not in (reweighted, ()) for t in targets):
+            raise NoEstimator(_NO_WEIGHTS)
         needed = columns_needed(targets)
+        of_census = {study: variables for study, variables in needed.items() if isinstance(study[1], Margin)}
         regimes = dict.fromkeys([*self._request.regimes, *self._studies])
         used = [regime for regime in regimes if (regime.do, regime.population) in needed] or self.regimes
         if absent := [str(regime) for regime in used if regime not in self._studies]:
@@ -169,7 +205,9 @@ class StudyTables:
                 with suppress(DoableError):
                     variables.append(sheet.column(predictor).name)
             datasets.append(self.dataset(regime, variables, averaged, sampled, tallies))
-        return dict(zip([(regime.do, regime.population) for regime in used], aligned(datasets), strict=True))
+        datasets += [self.census.rows(variables) for variables in of_census.values() if self.census]
+        studies = [*((regime.do, regime.population) for regime in used), *of_census]
+        return dict(zip(studies, aligned(datasets), strict=True))
 
     def _derive(self, outcome: Derived) -> None:
         from doable.estimation.derived import add_outcome

@@ -22,6 +22,10 @@ StudyKey = tuple[frozenset[str], str]  # what a study sets, and its population
 OBSERVED: StudyKey = frozenset(), ""
 
 
+class Margin(str):
+    """The population of a term that a census or known shares give, and no study."""
+
+
 def study_of(term: Term) -> StudyKey:
     """Name the study in whose data a term can be read off."""
     return frozenset(variables_of(term.do)), term.population
@@ -30,6 +34,8 @@ def study_of(term: Term) -> StudyKey:
 def study_name(study: StudyKey) -> str:
     """Name a study within a sentence."""
     do, population = study
+    if isinstance(population, Margin):
+        return population
     kind = f"the experiment on {names(sorted(do))}" if do else "the observational data"
     return f"{kind} in {quote(population)}" if population else kind
 
@@ -96,7 +102,7 @@ def identify_targets(
         return identify_in_population(question, estimand, regimes, adjust)
     from doable.estimation.recovery.targets import recovered_targets
 
-    return recovered_targets(question, estimand, regimes, adjust)
+    return recovered_targets(question, estimand, regimes, adjust)._replace(regimes=regimes)
 
 
 def identify_in_population(

@@ -1,9 +1,11 @@
 """The assignment of rows to folds, for cross-fitting."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from doable.core.arrays import Floats, Ints
+from doable.core.arrays import Floats, Ints, runs
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.data.ordering import canonical_order
@@ -25,6 +27,8 @@ def assign_folds(data: Dataset, strata: Ints, seed: int) -> tuple[Ints, Floats, 
     Each stratum is shared evenly. Clusters, and copies of a row, stay together; but the rows of a level whose effect
     has to be learned from its other rows are spread. Names, units and the order of the rows do not matter.
     """
+    if data.completions:
+        return _of_completions(data, data.completions.sources, strata, seed)
     units, rows = data.counts.sum(), canonical_order(data)
     splitter = _Splitter(_FOLDS if units < _LARGE else _FOLDS_WHEN_LARGE, seed)
     repeats = min(int(np.ceil(_REPEATED_UNITS / units)), _MOST_REPEATS) if (data.counts == 1).all() else 1
@@ -42,6 +46,17 @@ def assign_folds(data: Dataset, strata: Ints, seed: int) -> tuple[Ints, Floats, 
         return _split_counts(rows[first], data.counts[rows[first]], splitter.folds)
     places = np.array([np.arange(len(rows)), *(np.argsort(order)[first] for order in others)])
     return rows[first], data.counts, places % splitter.folds
+
+
+def _of_completions(data: Dataset, sources: Ints, strata: Ints, seed: int) -> tuple[Ints, Floats, Ints]:
+    """Send all the completions of a row to the fold of the likeliest one."""
+    order = np.lexsort((-data.evidence, sources))
+    _, starts, lengths = np.unique(sources[order], return_index=True, return_counts=True)
+    units = np.add.reduceat(data.counts[order], starts).round(9) + 1e-300
+    likeliest = replace(data.take(order[starts]), counts=units, completions=None, verbatim=False)
+    parts, counts, folds = assign_folds(likeliest, strata[order[starts]], seed)
+    rows, part_of = order[runs(starts[parts], lengths[parts])], np.repeat(np.arange(len(parts)), lengths[parts])
+    return rows, data.counts[rows] * (counts / units[parts])[part_of], folds[:, part_of]
 
 
 class _Splitter:

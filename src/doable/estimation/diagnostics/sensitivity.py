@@ -9,6 +9,7 @@ from doable.core.display import Displayed
 from doable.core.errors import DoableError
 from doable.core.names import quote
 from doable.estimation.diagnostics.measure import Measure
+from doable.estimation.recovery.unseen import Unseen
 
 
 class Benchmark(NamedTuple):
@@ -50,6 +51,8 @@ class Sensitivity(Displayed):
         How that ratio was made from an odds ratio or a difference of means; empty if it is the data's own.
     null, name
         The value of no effect; and the question, unless it is a plain difference.
+    unseen
+        If some outcomes are missing, how different they would have to be to erase the effect.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class Sensitivity(Displayed):
     null: float = 0.0
     name: str = ""
     nonlinear: Nonlinear | None = None
+    unseen: Unseen | None = None
 
     def bias(self, outcome: float, treatment: float) -> float:
         """Give the most bias that a confounder can cause, on the effect's own scale.
@@ -160,6 +164,7 @@ class Sensitivity(Displayed):
             "robustness_of_interval": self.robustness_of_interval,
             "e_values": self.e_values and list(map(_plain, self.e_values)),
             "conversion": self.conversion or None,
+            **({"unseen": self.unseen.to_dict()} if self.unseen else {}),
             "benchmarks": {
                 name: benchmark._asdict()
                 | {"bias": _plain(benchmark.bias), "bounds": list(map(_plain, self.bounds(*benchmark[:2])))}
@@ -188,7 +193,7 @@ class Sensitivity(Displayed):
             lines.append(
                 f"  One as strong as {quote(name)} (outcome {outcome:.1%}, treatment {treatment:.1%}) {shift}."
             )
-        return lines
+        return lines + (self.unseen.sentences() if self.unseen else [])
 
     def strongest_first(self) -> list[str]:
         """List the covariates by the bias that a confounder as strong could cause."""

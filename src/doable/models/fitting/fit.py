@@ -7,6 +7,7 @@ from doable.core.notes import warning
 from doable.data.sheet import Sheet
 from doable.data.table import as_table
 from doable.graph.graph import Graph
+from doable.graph.missingness import is_at_random, without_missing
 from doable.graph.separation import HasGraph, graph_of
 from doable.models.fitting.curves import fit_curves
 from doable.models.fitting.keywords import refuse_keywords
@@ -81,6 +82,12 @@ def fit(
         raise DoableError(
             f"units were selected on {names(sorted(selected))}, so a fitted model would not describe the population"
         )
+    if not is_at_random(diagram):
+        raise DoableError(
+            f"the diagram says that the gaps of {names(diagram.sort(diagram.missing))} are not at random, so a fitted "
+            "model would not describe the population; ask the diagram each question, with the data"
+        )
+    diagram = without_missing(diagram, diagram.missing) if diagram.missing else diagram
     diagram.require_directions(diagram.nodes)
     table = as_table(data, counts=counts, weights=weights, encoding=encoding, sheet=sheet)
     refuse_keywords(table, ("clusters", "strata"), "a fit has no interval; for one, ask the diagram with the data")
