@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from doable.estimation.diagnostics.sensitivity import Benchmark as Benchmark
     from doable.estimation.diagnostics.sensitivity import Sensitivity as Sensitivity
     from doable.estimation.fit import Fit as Fit
+    from doable.estimation.flow import Flow as Flow
     from doable.estimation.request import Request as Request
     from doable.estimation.summary import Supported as Supported
     from doable.formats.models import load as load
@@ -126,6 +127,7 @@ _HOMES = {
     "estimation.diagnostics.sensitivity": ("Benchmark", "Sensitivity"),
     "estimation.fit": ("Fit",),
     "estimation.request": ("Request",),
+    "estimation.flow": ("Flow",),
     "estimation.summary": ("Supported",),
     "formats.models": ("load", "parse", "save"),
     "formats.networkx": ("from_networkx", "to_networkx"),

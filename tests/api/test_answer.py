@@ -67,12 +67,12 @@ def test_rows_keep_their_identity(options, rows):
     rows = rows.assign(Z=rows.Z.mask(np.arange(800) % 40 == 3), Y=rows.Y.mask(np.arange(800) % 40 == 5))
     rows["n"] = np.arange(800) % 3 if "counts" in options else 1
     answer = doable.ask(ATE, MODEL.graph, rows, **options)
-    found, used = answer.rows, (rows.Z.notna() & (rows.n > 0)).to_numpy()
+    found, used = answer.rows, (rows.n > 0).to_numpy()
     assert found.index.equals(rows.index) and found.used.tolist() == used.tolist() and answer.n == rows.n[used].sum()
     assert np.average(found.score[used], weights=rows.n[used]) == approx(answer.value)
     assert found[~used].drop(columns="used").isna().all(axis=None)
     if "assume" not in options:
-        assert np.corrcoef(found.propensity[used], rows.Z[used])[0, 1] > 0.9
+        assert found.propensity.corr(rows.Z) > 0.9
         assert (found.weight[used] == 0).tolist() == rows.Y[used].isna().tolist()
 
 
@@ -134,7 +134,7 @@ def test_an_answer_passes_between_processes_without_its_data(rows):
 def test_the_number_and_its_warnings_come_first(rng):
     names = [f"Z{i}" for i in range(6)]
     rows = pd.DataFrame(rng.normal(size=(300, 7)), columns=[*names, "Y"]).assign(X=rng.integers(2, size=300))
-    rows.loc[0, "Z0"] = np.nan
+    rows.loc[0, "Y"] = np.nan
     lines = str(doable.ask(ATE, doable.parse(f"{{{' '.join(names)}}} -> {{X Y}}; X -> Y"), rows)).splitlines()
-    assert lines[0].startswith("ATE(X -> Y) = ") and lines[3].startswith("Warnings     Dropped 1 of 300")
+    assert lines[0].startswith("ATE(X -> Y) = ") and lines[3].startswith("Warnings     1 row lacks")
     assert "Formula      sum[Z](E[Y | X=1, Z] * P(Z)) - sum[Z](E[Y | X=0, Z] * P(Z))" in lines

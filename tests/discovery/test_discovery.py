@@ -122,7 +122,8 @@ def test_bad_options(rows, options, message):
 def test_odd_columns(rows):
     found = doable.discover(rows.assign(K=5.0, id=range(len(rows)), A=rows.A.mask(rows.index < 7)))
     assert found == CLASS.changed(nodes=[*CLASS.nodes, "K"])
-    assert all(words in " ".join(found.warnings) for words in ("Left out id", "K never varies", "Dropped 7 rows"))
+    assert all(words in " ".join(found.warnings) for words in ("Left out id", "K never varies"))
+    assert any("at random" in sentence for sentence in found.assumptions)
     words = np.where(rows.A > 0, "up", "down")
     for columns, message in [
         ({"G": 1 - 2 * rows.D}, "D and G hold the same"),

@@ -155,7 +155,7 @@ def test_an_indirect_effect_moves_less_with_the_seed_than_its_error():
     covariates = "sex race age education smokeintensity smokeyrs exercise active wt71"
     graph = doable.parse(f"qsmk -> wt82_71 -> sbp; qsmk -> sbp; {{{covariates}}} -> {{qsmk wt82_71 sbp}}")
     answers = [doable.ask("NIE(qsmk -> sbp via wt82_71)", graph, EXAMPLES / "nhefs.csv", seed=s) for s in range(4)]
-    assert np.std([answer.value for answer in answers]) < answers[0].se / 2 < 0.16
+    assert np.std([answer.value for answer in answers]) < answers[0].se / 2 < 0.18
 
 
 @pytest.mark.parametrize("scale", [1e160, 1e-160])

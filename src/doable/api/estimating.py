@@ -37,6 +37,8 @@ from doable.identification.hedge import Undecided, Unidentified
 if TYPE_CHECKING:
     import pandas as pd
 
+    from doable.estimation.flow import Flow
+
 _DIAGRAM_ALONE = assumption(
     "diagram_alone", "Of the model, only its diagram is used; every number comes from the data."
 )
@@ -107,7 +109,7 @@ def answer_from_data(request: Request) -> Answer:
         answer = over_class(request, route.identify, route.answer)
     refuse_unused(request, route.used, route.why_unused(answer))
     notes = answer.notes if request.model is request.graph else [*answer.notes, _DIAGRAM_ALONE]
-    return replace(answer, notes=notes, request=request)
+    return replace(answer, notes=notes, request=request, count_rows=partial(route.flows, answer))
 
 
 def _refuse_too_little(answer: Answer, known: Sequence[frozenset[str]]) -> None:
@@ -209,6 +211,13 @@ class _Route:
         from doable.estimation.quantiles import fit_quantiles
 
         return fit_quantiles(request, estimand, tables, targets_of)
+
+    def flows(self, answer: Answer) -> "list[Flow]":
+        """Count what became of each table's rows."""
+        from doable.estimation.flow import flows_of
+
+        units = answer.n or max((case.answer.n or 0 for case in answer.cases), default=0)
+        return flows_of(self._tables, self._request.graph, answer.fit, units, answer.notes)
 
     def why_unused(self, answer: Answer) -> dict[str, str]:
         """Say of each option why it might have found no use."""

@@ -16,6 +16,7 @@ from doable.core.names import counted, names
 from doable.core.notes import warning
 from doable.data.sheet import Sheet
 from doable.data.table import as_table
+from doable.discovery.checking.gaps import Gaps, GapTester
 from doable.discovery.checking.implied import implied
 from doable.discovery.checking.repairs import failures, repairs
 from doable.discovery.checking.tester import FEWEST_ROWS, Tester
@@ -24,16 +25,16 @@ from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
 from doable.graph.pattern import member_of
+from doable.imputation.inapplicable import in_words
 
 MOST_TESTS = 100_000
 _MOST_UNITS = 1e9  # numpy draws random tables only below this
 
 _CONSTANT = warning("constant_column", "{variables} never varies, so no independence about it can fail.")
 _GAPS = warning(
-    "missing_cells",
-    "Cells are missing in {variables}. Each test takes the rows that have its variables, "
-    "which assumes that the gaps are completely at random.",
+    "missing_cells", "Cells are missing in {variables}. They are taken to be so at random, given the others."
 )
+_INAPPLICABLE = warning("does_not_apply", "{variables} does not apply where {states}, and is tested on the other rows.")
 _UNTESTED = warning("untested", "Too few rows or clusters have the variables of {independences}.")
 
 
@@ -129,12 +130,18 @@ def check_sheet(
     if claims and not FEWEST_ROWS <= data.size < _MOST_UNITS:
         raise DoableError(f"a check takes from {FEWEST_ROWS} to a billion units, not {data.size:,.0f}")
 
-    tester, notes = Tester(data, sheet.declared, seed, len(claims)), list(sheet.notes)
+    notes = list(sheet.notes)
+    if all(map(data.gapless, data.columns)):
+        tester = Tester(data, sheet.declared, seed, len(claims))
+    else:
+        gaps = Gaps(data, projected)
+        projected, claims = gaps.graph, list(implied(gaps.graph)) if gaps.rules else claims
+        tester = GapTester(data, sheet.declared, seed, len(claims), gaps)
+        notes += [_INAPPLICABLE.about(v, states=in_words(rules)) for v, rules in gaps.rules.items()]
+        notes += [_GAPS.about(*gaps.at_random)] if gaps.at_random else []
     tested = sum(result is not None for result in tester.test_all(claims))
     if constant := [v for v, column in data.columns.items() if not column.exceeds(1)]:
         notes.append(_CONSTANT.about(*constant))
-    if incomplete := [v for v in data.columns if not data.gapless(v) and v not in projected.missing]:
-        notes.append(_GAPS.about(*incomplete))
     if tested < len(claims):
         notes.append(_UNTESTED.about(independences=counted(len(claims) - tested, "independence")))
 

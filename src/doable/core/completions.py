@@ -19,6 +19,7 @@ class Completions:
 
     They are either random, and `draws` numbers the `imputations`, of which so many are in effect `independent`; or
     they are all the `cells` of a table of frequencies that a row could be in, each with its expected count.
+    `observed` is the share of the outcomes that were not imputed.
     """
 
     sources: Ints
@@ -26,6 +27,7 @@ class Completions:
     imputations: int = 0
     independent: float = inf
     cells: Ints | None = None
+    observed: float = 1.0
 
     def take(self, rows: Mask | Ints) -> "Completions":
         """Keep some rows."""

@@ -129,9 +129,10 @@ class Dataset:
 
     def without(self, variables: Collection[str]) -> "Dataset":
         """Leave some columns out, of the whole table too."""
-        if self.columns.keys().isdisjoint(variables):
+        if (self.whole or self).columns.keys().isdisjoint(variables):
             return self
         kept = [v for v in self.columns if v not in variables]
+        kept += [v for v in self.whole.balanced if v in variables] if self.whole else []  # they weigh the sample
         whole = self.whole and replace(self.whole, columns={v: self.whole.columns[v] for v in kept})
         return replace(self, columns={v: self.columns[v] for v in kept}, whole=whole)
 

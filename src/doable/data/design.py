@@ -64,7 +64,9 @@ def with_design(
             kept &= ~lacking
             if not kept.any():
                 raise DoableError(f"the {role} {quote(name)} is empty in every row")
-            notes.append(NO_GROUP.about(name, rows=counted(lacking.sum(), "row"), role=role, count=int(lacking.sum())))
+            rows, reason = int(lacking.sum()), f"with no {role} in {quote(name)}"
+            figures = {"count": rows, "left_out": float(data.counts @ lacking), "reason": reason}
+            notes.append(NO_GROUP.about(name, rows=counted(rows, "row"), role=role, **figures))
     numbers: list[Ints] = [pd.factorize(keys[kept])[0] for _, _, keys in named]
     sampling_strata = None if strata is None else numbers.pop()
     if numbers and sampling_strata is not None:  # cluster 1 of one stratum is not cluster 1 of another

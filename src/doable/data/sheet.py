@@ -90,6 +90,14 @@ class Sheet:
     def __len__(self) -> int:
         return len(self._loader)
 
+    def units(self) -> float:
+        """Count the units that the rows stand for, whatever their weights."""
+        if (counts := self.declared.counts) is None:
+            return len(self)
+        self.column(counts)
+        stream = Stream({}, self._loader.readers([counts]), len(self), len(self), counts)
+        return float(stream.total(lambda piece: [piece.counts.sum()])[0])
+
     def index(self) -> "pd.Index[Any]":
         """Give the user's labels of the rows; for a file, their positions."""
         source = self.declared.source

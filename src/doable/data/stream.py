@@ -103,6 +103,11 @@ class Stream:
     fillers: Mapping[str, float] = field(default_factory=dict)
     representatives: Ints | None = None
 
+    @property
+    def balanced(self) -> list[str]:
+        """The variables whose rare states the sample has more of."""
+        return list(self.draw.rare) if self.draw else []
+
     def total(
         self,
         function: Callable[[Dataset], list[T]],

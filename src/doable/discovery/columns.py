@@ -6,26 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from doable.core.arrays import Floats
 from doable.core.errors import DoableError
-from doable.core.names import counted, listing, quote
-from doable.core.notes import Note, warning
+from doable.core.names import counted, quote
+from doable.core.notes import Note, assumption, warning
 from doable.data.dataset import Dataset
 from doable.data.sheet import Sheet
 from doable.data.stream import MOST_ROWS
 from doable.data.tally import tallied
 from doable.discovery.design import design_columns
+from doable.imputation.completion import at_random, too_few_to_impute
+from doable.imputation.inapplicable import find_rules, in_words, with_stand_ins
 
 MOST_VARIABLES = 5000  # the searches keep several matrices of all pairs
 FEWEST_ROWS = 20  # with fewer, the approximations behind the tests fail
 MOST_STATES = 50  # a pair with more has thousands of cells, which no edge could pay for
+_MOST_IMPUTED = 50_000  # rows of a large table; mixed or curved data count as no more in any case
 _ID = re.compile(r"(?i:(?:.*[\W_])?(?:id|index|seqn|row)|unnamed: \d+)|.*[a-z]I[dD]")
 
 _LEFT_OUT = warning("id_column", "Left out {variables}, which only numbers the rows.")
-_DROPPED = warning(
-    "dropped_rows",
-    "Dropped {rows}, with cells missing in {where}. That assumes that they are missing completely at random.",
-)
+_OWN_STATE = assumption("does_not_apply", "{variables} is empty wherever {states}. That is read as a state of its own.")
+_SAMPLED_FOR_GAPS = warning("sampled_rows", "There are too many rows to impute, so {rows:,} were drawn at random.")
 _SAMPLED = warning("sampled_rows", "There are too many distinct rows to count, so {rows:,} were drawn at random.")
 _WIDE = warning("more_columns_than_rows", "There are more columns than rows, so only the strongest edges can be found.")
 
@@ -49,29 +49,24 @@ def _without(data: Dataset, unwanted: Collection[str]) -> Dataset:
     return replace(data, columns={v: data[v] for v in kept}, whole=whole)
 
 
-def _complete_rows(data: Dataset, notes: list[Note]) -> Dataset:
-    """Drop the rows that lack a cell, unless under a quarter would remain."""
-    incomplete = [v for v in data.columns if not data.gapless(v)]
-    if not incomplete:
+def _completed(data: Dataset, seed: int, notes: list[Note]) -> Dataset:
+    """Give the cells that do not apply one value, and impute the other empty ones."""
+    if all(map(data.gapless, data.columns)):
         return data
-
-    def count(piece: Dataset) -> list[Floats]:
-        return [piece.counts @ piece.complete(incomplete), *(piece.counts @ ~piece[v].present for v in incomplete)]
-
-    kept, *lacking = map(float, data.totals(count, incomplete))
-    gaps = sorted(zip(lacking, incomplete, strict=True), reverse=True)
-    where = listing(f"{quote(v)} ({cells:,.0f})" for cells, v in gaps)
-    if kept < data.size / 4:
+    if data.whole:  # each test allows for the imputations, and so needs its rows at hand
+        data = replace(data.whole.sample(seed, False, _MOST_IMPUTED), whole=None)
+        notes.append(_SAMPLED_FOR_GAPS.about(rows=len(data)))
+    rules = find_rules(data, None)
+    notes += [_OWN_STATE.about(v, states=in_words(its_rules)) for v, its_rules in rules.items()]
+    for variable in too_few_to_impute(data := with_stand_ins(data, rules), data.columns):
         raise DoableError(
-            f"only {counted(kept, 'row')} of {data.size:,.0f} are complete, "
-            f"with cells missing in {where}; ignore the worst columns, or fill them"
+            f"{quote(variable)} has too few filled cells to impute the others; leave it out with `ignore`"
         )
-    notes.append(_DROPPED.about(*incomplete, rows=counted(data.size - kept, "row"), where=where))
-    return data.having(incomplete)
+    return at_random(data, None, notes)
 
 
 def read_columns(sheet: Sheet, ignore: Iterable[str], seed: int, notes: list[Note]) -> Dataset:
-    """Clean every column but the ignored ones, the IDs and those of the design, and drop the incomplete rows."""
+    """Clean every column but the ignored ones, the IDs and those of the design, and fill their gaps."""
     design = design_columns(sheet.declared)
     skipped = {sheet.header[sheet.require(name)] for name in [*ignore, *design, *filter(None, [sheet.declared.counts])]}
     variables = [name for name in sheet.header if name and name not in skipped]
@@ -86,7 +81,6 @@ def read_columns(sheet: Sheet, ignore: Iterable[str], seed: int, notes: list[Not
         notes.append(_LEFT_OUT.about(*ids))
         data = _without(data, ids)
     notes += sheet.notes
-    data = _complete_rows(data, notes)
     if data.whole and all(column.discrete for column in data.columns.values()):
         data = replace(data.whole.sample(seed, False, MOST_ROWS), whole=None)
         notes.append(_SAMPLED.about(rows=len(data)))
@@ -102,4 +96,4 @@ def read_columns(sheet: Sheet, ignore: Iterable[str], seed: int, notes: list[Not
             )
     if len(data.columns) > data.counts.sum():
         notes.append(_WIDE)
-    return data
+    return _completed(data, seed, notes)

@@ -137,7 +137,7 @@ def discover(
     with cluster(scheduler):
         source = as_table(data, counts=counts, weights=weights, clusters=clusters, encoding=encoding, sheet=sheet)
         table = read_columns(Sheet(source, ()), ignore, seed, notes)
-        statistics = Statistics(table, linear, bool(design_columns(source)), notes)
+        statistics = Statistics(table, linear, bool(design_columns(source) or table.completions), notes)
         knowledge = Knowledge(statistics.variables, require, forbid, tiers)
         level = alpha or min(0.01, 0.5 / len(table.columns))
         search = _Search(statistics, knowledge, list(table.columns), level, notes)

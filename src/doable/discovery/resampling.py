@@ -23,10 +23,13 @@ def resampled(data: Dataset, seed: np.random.SeedSequence) -> Dataset:
         if len(ways) > 1:
             weights *= _multipliers(ways[1], unstratified, rng)
         return replace(data, weights=weights).take(weights > 0) if weights.any() else data
-    counts = np.zeros(len(data))
-    for rows in _members(strata):
-        units = data.counts[rows].sum()
-        counts[rows] = rng.multinomial(round(units), data.counts[rows] / units)
+    sources = data.completions.sources if data.completions else np.arange(len(data))  # a row's completions go together
+    _, first, source_of_row = np.unique(sources, return_index=True, return_inverse=True)
+    units = np.bincount(source_of_row, data.counts)
+    drawn = np.zeros(len(units))
+    for rows in _members(strata[first]):
+        drawn[rows] = rng.multinomial(round(total := units[rows].sum()), units[rows] / total)
+    counts = drawn[source_of_row] * (data.counts / units[source_of_row])
     return replace(data, counts=counts / 2, whole=data.whole and data.whole.resampled(seed, 0.5))
 
 

@@ -85,7 +85,7 @@ def _moments(features: Mapping[str, Filler], starts: Ints, piece: Dataset) -> li
 class Statistics:
     """The `variables`, in the order of their names, and the `form` of dependence that suits them.
 
-    The `design` is None unless the table has weights, strata or clusters.
+    The `design` is None unless the table has weights, strata, clusters or imputed cells.
     """
 
     def __init__(self, data: Dataset, linear: bool, designed: bool, notes: list[Note]) -> None:

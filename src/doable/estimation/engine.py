@@ -27,7 +27,7 @@ from doable.estimation.request import Request
 from doable.estimation.sample import Sample
 from doable.estimation.scores import ScoredTerm, reduce_scores
 from doable.estimation.tables import StudyTables
-from doable.estimation.targets import OBSERVED, StudyKey, Target, columns_needed, with_natural_course
+from doable.estimation.targets import OBSERVED, StudyKey, Target, columns_needed, weighting_of, with_natural_course
 
 _NO_METHOD = warning("no_estimator", "There is no number for {term}: {reason}.")
 _BYTES_PER_CELL = 100  # of a table whose rows are all held, with their predictions and scores
@@ -35,7 +35,7 @@ _BYTES_PER_CELL = 100  # of a table whose rows are all held, with their predicti
 
 def fit_targets(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Fit:
     """Estimate some terms. A large table is streamed if their methods allow that, and else held."""
-    if _chooses_rows(targets):
+    if weighting_of(targets):
         from doable.estimation.recovery.rows import fit_recovered
 
         return fit_recovered(request, estimand, tables, targets)
@@ -55,7 +55,7 @@ def _rows(
 ) -> tuple[Mapping[StudyKey, Dataset], Collection[str]]:
     """Give the rows that some targets need. If those have gaps, add all that may help to fill them, and name that."""
     datasets = tables.datasets(targets, sampled=sampled, tallies=tallies)
-    if not _incomplete_studies(datasets, targets):
+    if not _incomplete_studies(datasets, targets, tables):
         return datasets, ()
     from doable.estimation.missing import related_variables
 
@@ -66,18 +66,29 @@ def _rows(
     return tables.datasets(targets, sampled=sampled, tallies=tallies, also=related), auxiliary
 
 
-def _incomplete_studies(datasets: Mapping[StudyKey, Dataset], targets: Sequence[Target]) -> list[StudyKey]:
+def _incomplete_studies(
+    datasets: Mapping[StudyKey, Dataset], targets: Sequence[Target], tables: StudyTables
+) -> list[StudyKey]:
     """List the studies that lack a cell which some targets cannot do without."""
     gaps = {study: {v for v in data.columns if not data.gapless(v)} for study, data in datasets.items()}
     if gaps.get(OBSERVED):
         predictors = {v for target in targets if target.adjustment for v in target.adjustment.predictors}
-        gaps[OBSERVED] -= predictors.difference(columns_needed(targets).get(OBSERVED, ()))
+        gaps[OBSERVED] -= predictors.difference(columns_needed(targets).get(OBSERVED, ()), tables.reweighted_on)
     return [study for study, variables in gaps.items() if variables]
 
 
-def complete_sample(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Sample:
+def complete_sample(
+    request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target], tallies: bool = True
+) -> Sample:
     """Give the held rows that some targets need, with their gaps filled."""
-    return _completed(request, estimand, tables, targets, *_rows(estimand, tables, targets, sampled=False))
+    if not weighting_of(targets):
+        return _completed(request, estimand, tables, targets, *_rows(estimand, tables, targets, False, tallies))
+    from doable.estimation.recovery.rows import kept_rows
+
+    findings = Findings()
+    sample = _completed(request, estimand, tables, targets, *kept_rows(estimand, tables, targets, findings))
+    sample.findings.add(*findings.notes)
+    return sample
 
 
 def _completed(
@@ -90,7 +101,7 @@ def _completed(
 ) -> Sample:
     sample = Sample(request, datasets, targets, Findings())
     incomplete = _incomplete_studies(
-        {study: data.without(auxiliary) for study, data in datasets.items()} if auxiliary else datasets, targets
+        {study: data.without(auxiliary) for study, data in datasets.items()} if auxiliary else datasets, targets, tables
     )
     for study, data in datasets.items():
         if study in incomplete:
@@ -100,11 +111,6 @@ def _completed(
         if study in incomplete or auxiliary:
             sample = replace(sample, datasets={**sample.datasets, study: data.without(auxiliary)}, targets=targets)
     return sample
-
-
-def _chooses_rows(targets: Sequence[Target]) -> bool:
-    """Tell whether the diagram's missing(X) nodes call for other rows than all, imputed."""
-    return any(target.recovery and target.recovery.weighting for target in targets)
 
 
 def fit_to_rows(
@@ -135,7 +141,7 @@ def fit_to_rows(
 def fit_further(fit: Fit, targets: Sequence[Target]) -> Fit:
     """Add to a fit those targets that it lacks, on its own rows and folds. The terms that it has stay as they are."""
     streamed = any(data.whole for data in fit.sample.datasets.values())  # such scores covary only within one pass
-    if streamed or _chooses_rows([*fit.sample.targets, *targets]):
+    if streamed or weighting_of([*fit.sample.targets, *targets]):
         return fit_targets(fit.sample.request, fit.estimand, fit.tables, targets)
     usable = {v for target in fit.sample.targets if target.adjustment for v in target.adjustment.predictors}
     further = []

@@ -1,14 +1,14 @@
 """Empty cells in a question's rows: which are imputed, which are left to the estimator, and which do not apply."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from doable.algebra.expression import variables_of
 from doable.core.arrays import Ints, Mask
-from doable.core.names import Derived, base, inputs_of
-from doable.core.notes import Note, assumption, warning
+from doable.core.names import Derived, base, inputs_of, quote
+from doable.core.notes import Note, assumption, remark, warning
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.estimation.estimands.estimand import Estimand
@@ -20,9 +20,15 @@ from doable.estimation.sample import Sample
 from doable.estimation.tables import StudyTables
 from doable.estimation.targets import StudyKey, Target
 from doable.graph.separation import connected
-from doable.imputation.completion import causal_order, completed, standing_for_the_whole
+from doable.imputation.completion import (
+    causal_order,
+    completed,
+    rows_of_a_tiny_table,
+    standing_for_the_whole,
+    too_few_to_impute,
+)
 from doable.imputation.forms import Focus
-from doable.imputation.frequencies import expected_completions
+from doable.imputation.frequencies import AT_RANDOM, expected_completions
 from doable.imputation.inapplicable import Rules, rows_under, under_every_treatment, with_stand_ins
 
 _MISSING_OUTCOME = warning(
@@ -33,6 +39,7 @@ _MISSING_OUTCOME = warning(
 _AT_RANDOM = assumption(
     "outcome_missing_at_random", "Whether {variables} is missing depends only on the treatment and the covariates."
 )
+_EMPTY_ROWS = remark("complete_rows", "on the units that have {variables}, as the other {left_out:,.0f} add nothing")
 _NEVER_SEEN = warning(
     "never_observed", "There is no value, as nothing shows what {variables} is like in some units. {where}"
 )
@@ -64,9 +71,12 @@ class Gaps:
         lacking = [v for v in used if v not in spared and not (filled if v in rules else data).gapless(v)]
         if data.whole and not rules.keys().isdisjoint(used):
             raise NeedsRows
+        if not rules and self._say_nothing(lacking, variables):
+            return self._without_empty_rows(lacking[0]), targets
         origins = np.arange(len(data))
         if lacking:
             filled, origins = self._imputed(filled, variables, lacking)
+            filled = self._with_observed_share(filled, rules)
             filled = standing_for_the_whole(with_stand_ins(filled, rules), data, lacking, self._notes)
         columns = {v: filled[v] for v in self._used}
         columns |= {v: self._derived(v, filled) for v in columns if isinstance(v, Derived) and v not in weighted}
@@ -94,6 +104,7 @@ class Gaps:
             return []
         outcomes = dict.fromkeys(v for term in self._terms for v in variables_of(term.targets))
         covariates = {v for adjustment in adjustments for v in adjustment.covariates + adjustment.treatments}
+        covariates.update(self._tables.reweighted_on)
 
         def applies_throughout(outcome: str) -> bool:
             its_rules = [rule for v in inputs_of([outcome]) for rule in rules.get(v, ())]
@@ -104,22 +115,70 @@ class Gaps:
 
     def _has_auxiliaries(self, outcome: str, variables: Sequence[str], filled: Dataset) -> bool:
         """Tell whether a variable that is not adjusted for, such as a mediator, says more about an outcome's gaps."""
-        inputs, graph = inputs_of([outcome]), self._estimand.graph
+        inputs = inputs_of([outcome])
         if all(filled[v].present.all() for v in inputs) and filled.whole is None:
             return False  # its empty cells do not apply
         if len(inputs) > 1 or any(len(variables_of(term.targets)) > 1 for term in self._terms):
             return True
         for adjustment in (target.adjustment for target in self._sample.targets if target.adjustment):
             given = {*adjustment.treatments, *adjustment.covariates}.intersection(self._data.columns)
-            given |= graph.marked("selected").difference(inputs)
-            if connected(graph, inputs, given, frozenset()).nodes.intersection(variables).difference(given, inputs):
+            if self._bearing_on(inputs, given, variables):
                 return True
         return False
 
+    def _say_nothing(self, lacking: Sequence[str], variables: Sequence[str]) -> bool:
+        """Tell whether the rows that lack the only incomplete variable hold nothing about any term.
+
+        That is so if each term is about that variable, within exact states of all that bears on it.
+        """
+        if len(lacking) != 1 or self._tables.population:
+            return False
+        for target in self._sample.targets:
+            for term in target.formula.terms():
+                given = variables_of(term.do + term.given)
+                if target.adjustment or inputs_of(variables_of(term.targets)) != tuple(lacking) or lacking[0] in given:
+                    return False
+                if any(relation != "=" for _, relation, _ in term.given) or self._sample.continuous(given):
+                    return False
+                if self._bearing_on(lacking, given, variables):
+                    return False
+        return True
+
+    def _bearing_on(self, outcomes: Collection[str], given: Iterable[str], variables: Sequence[str]) -> set[str]:
+        """List those of some variables that say more about some outcomes than the `given` ones do."""
+        graph = self._estimand.graph
+        held = graph.marked("selected").difference(outcomes).union(given)
+        return (
+            set(variables).intersection(connected(graph, outcomes, held, frozenset()).nodes).difference(held, outcomes)
+        )
+
+    def _without_empty_rows(self, variable: str) -> Dataset:
+        data = self._data
+        (left_out,) = data.totals(lambda batch: [batch.counts @ ~batch[variable].present], [variable])
+        reason = f"without {quote(variable)}, and so with nothing to add"
+        self._sample.findings.add(
+            *self._notes,
+            _EMPTY_ROWS.about(variable, left_out=float(left_out), reason=reason),
+            AT_RANDOM.about(variable),
+        )
+        return data.having([variable]).without(data.columns.keys() - {*self._used})
+
+    def _with_observed_share(self, stack: Dataset, rules: Rules) -> Dataset:
+        """Say how many of the outcomes were seen, as only those could have shown an event that never came."""
+        data = with_stand_ins(self._data, rules)
+        outcomes = inputs_of(base(v) for term in self._terms for v in variables_of(term.targets))
+        share = float(np.average(data.complete(v for v in outcomes if v in data.columns), weights=data.counts))
+        return replace(stack, completions=stack.completions and replace(stack.completions, observed=share or 1.0))
+
     def _imputed(self, data: Dataset, variables: Sequence[str], lacking: Sequence[str]) -> tuple[Dataset, Ints]:
-        order = causal_order(data, variables, self._estimand.diagram)
+        scarce = too_few_to_impute(data, variables)
+        useless = set(scarce).difference(inputs_of(self._used))
+        order = causal_order(data, [v for v in variables if v not in useless], self._estimand.diagram)
         if (expected := expected_completions(data, order, self._notes)) is not None:
             return expected
+        for variable in (v for v in scarce if v not in useless):
+            rows = np.flatnonzero(rows_of_a_tiny_table(data, lacking, variable, self._notes))
+            return data.take(rows), rows
         response = Response(data, order)
         for variable in lacking:
             if region := response.unsupported(variable, self._relevant_rows(variable)):
@@ -187,9 +246,3 @@ def related_variables(estimand: Estimand, datasets: Mapping[StudyKey, Dataset]) 
         waiting += new
     found.difference_update(diagram.missing.values())
     return [v for v in diagram.observed if v in found]
-
-
-def usable_rows(data: Dataset, needed: Sequence[str], *_: object) -> tuple[Dataset, float]:
-    """Keep the rows that have some variables."""
-    data = data.having(needed)
-    return data, data.size

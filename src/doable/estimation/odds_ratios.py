@@ -21,7 +21,6 @@ from doable.algebra.evaluation import evaluate
 from doable.algebra.expression import Effect, Event, Events, Expectation, Exponential, Expression, variables_of
 from doable.algebra.influence import Estimate, Influence, normal_quantile, standard_errors
 from doable.algebra.notation import events_text
-from doable.algebra.proof import OBSERVATION
 from doable.algebra.table import ValueTable
 from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
@@ -31,19 +30,18 @@ from doable.core.notes import Note, assumption, remark, warning
 from doable.data.dataset import Dataset
 from doable.estimation.arms import FEWEST_UNITS
 from doable.estimation.crossfitting import make_folds
+from doable.estimation.engine import complete_sample
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.scale import Scalars, null_value
-from doable.estimation.findings import Findings
 from doable.estimation.groups import open_variables, rows_with
 from doable.estimation.intervals import Intervals
-from doable.estimation.missing import usable_rows
 from doable.estimation.parametric import MainTerms, MultinomialModel, symmetric_inverse
 from doable.estimation.plans import NoEstimator
 from doable.estimation.request import Request
 from doable.estimation.smoothing import number_of
 from doable.estimation.summary import Summary
 from doable.estimation.tables import StudyTables
-from doable.estimation.targets import Target
+from doable.estimation.targets import Target, weighting_of
 
 _FEWEST_SETS = 15  # with fewer, a variance between the sets is too rough, and each is a group of its own
 _LARGEST_SET, _SMALL_SET = 30, 10  # units, on average: for any sets, and for numbers that could also be measurements
@@ -113,12 +111,13 @@ def common_odds_ratio(
         return None
     of_cases = any(target.recovery and target.recovery.contrast_only for target in targets)
     linear, partially = "linear" in request.assume and of_cases, "partially linear" in request.assume
-    if not (of_cases or partially):
+    if not (of_cases or partially) or ((weighting := weighting_of(targets)) and weighting.propensities):
         return None
     if partially and "linear" in request.assume:
         raise DoableError("linear says more than partially linear does; assume one of the two")
-    findings, variables = Findings(), [effect.treatment, effect.outcome, *variables_of(effect.given)]
-    data, _ = usable_rows(tables.dataset(OBSERVATION, variables, tallies=False), variables, (), findings)
+    terms = [Target(t.term, t.formula, recovery=t.recovery) for t in targets]  # so that no outcome is left empty
+    sample = complete_sample(request, estimand, tables, terms, tallies=False)
+    data, findings = sample.data, sample.findings
     exact = [v for v, relation, state in effect.given if relation == "=" and state is not None and not data[v].discrete]
     group = tuple(event for event in effect.given if event.state is not None and event.variable not in exact)
     covariates = [*open_variables(effect.given), *exact]

@@ -37,7 +37,6 @@ from doable.estimation.diagnostics.positivity import review_support
 from doable.estimation.findings import Findings
 from doable.estimation.fit import Fit, TermFit
 from doable.estimation.frequency import THIN
-from doable.estimation.missing import usable_rows
 from doable.estimation.plans import NoEstimator
 from doable.estimation.population import Population, Uncovered
 from doable.estimation.request import Request
@@ -89,8 +88,7 @@ def fit_reweighted(
     population: Population, data: Dataset, request: Request, fit_rows: Callable[[Mapping[StudyKey, Dataset]], Fit]
 ) -> Fit:
     """Estimate for a population from a study's rows, by a function that fits to rows; or raise `Uncovered`."""
-    variables, gaps = population.variables, Findings()
-    data, _ = usable_rows(data, variables, (), gaps)
+    variables = population.variables
     study, census = aligned([replace(data, columns={v: data[v] for v in variables}), population.data])
     key = b"".join(line.tobytes() for line in (study.mass, *(study[v].cells for v in variables)))
     if key not in population.weights:
@@ -103,8 +101,7 @@ def fit_reweighted(
 
     findings, correction = fit.sample.findings, _Correction(fit, population, weights)
     how = "" if weights.counted else ", by cross-fitted odds, and corrected by the influence function"
-    findings.add(_REWEIGHTED.about(*variables, **population.names, how=how), *weights.notes, *gaps.notes)
-    findings.add(*population.notes)
+    findings.add(_REWEIGHTED.about(*variables, **population.names, how=how), *weights.notes, *population.notes)
     findings.support[weights.support.name] = weights.support
     terms = {term: correction.corrected(term, term_fit) for term, term_fit in fit.terms.items()}
     return replace(fit, terms=terms, units=fit.units + population.units, learned=fit.learned or not weights.counted)

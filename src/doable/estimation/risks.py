@@ -87,8 +87,12 @@ class Risk(NamedTuple):
 
 def risk_of(value: float, gradients: dict[Estimate, Floats]) -> Risk | None:
     """Describe an estimate of a probability; None if its estimator does not say what a further unit would weigh."""
-    influences = combined_influence(gradients).values()
-    rise, fall = (sum(influence.further[side] for influence in influences) for side in (0, 1))
+    by_units = combined_influence(gradients)
+    influences, observed = (
+        by_units.values(),
+        min((u.completions.observed for u in by_units if u.completions), default=1),
+    )
+    rise, fall = (sum(influence.further[side] for influence in influences) / observed for side in (0, 1))
     if not (rise and fall and -_EDGE < value < 1 + _EDGE) or any(estimate.confidence for estimate in gradients):
         return None
     value, padded = min(max(value, 0.0), 1.0), float(standard_error_of(gradients).size) ** 2

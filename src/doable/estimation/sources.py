@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,12 @@ from doable.algebra.influence import normal_quantile
 from doable.algebra.proof import OBSERVATION, Regime
 from doable.core.errors import DoableError
 from doable.core.names import inputs_of, names
-from doable.core.notes import warning
+from doable.core.notes import Note, warning
+from doable.data.dataset import Dataset
 from doable.estimation.cell_estimates import effective_size
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.scale import possible_range
-from doable.estimation.findings import Findings
 from doable.estimation.fit import Fit
-from doable.estimation.missing import usable_rows
 from doable.estimation.plans import NoEstimator
 from doable.estimation.population import Population, Uncovered
 from doable.estimation.request import Request
@@ -39,6 +39,7 @@ from doable.graph.reach import DOWN, END
 from doable.identification.derivation import filled
 from doable.identification.recovery.design import in_sample
 from doable.identification.recovery.sampling import has_indicators
+from doable.imputation.completion import at_random
 
 _TRIMMING_ROUNDS = 3  # without the units that lack overlap, a smaller gap may show
 
@@ -104,9 +105,9 @@ def with_population(targets: list[Target], graph: Graph, tables: StudyTables) ->
     if (variables := recovery.census) is not None:
         if columns_needed(targets).keys() != {OBSERVED}:
             raise NoEstimator(_BESIDE_STUDIES)
-        findings = Findings()
-        rows, _ = usable_rows(census.rows(variables), variables, (), findings)
-        population = Population(rows, "the sample", "the population", census.exact, notes=list(findings.notes))
+        known = next(known for known in census.known if known.issuperset(variables))
+        rows, notes = _complete(census.rows, variables, graph.sort(known), graph)
+        population = Population(rows, "the sample", "the population", census.exact, notes=notes)
         return tables.with_source(OBSERVATION, population), targets
 
     def placed(term: Term) -> Term:
@@ -128,12 +129,24 @@ def _from_one_study(request: Request, estimand: Estimand, tables: StudyTables, r
         return None
     population = None
     if variables := source.reweighted:
-        findings = Findings()
-        rows, units = usable_rows(tables.dataset(OBSERVATION, variables), variables, (), findings)
+        graph = estimand.diagram
+        measured = graph.sort(known[0] - graph.latent - graph.marked("selected"))
+        rows, notes = _complete(partial(tables.dataset, OBSERVATION), variables, measured, graph)
         name = study_name((regime.do, regime.population))
-        population = Population(rows, name, "the target population", units=units, notes=list(findings.notes))
+        population = Population(rows, name, "the target population", units=rows.size, notes=notes)
     view = tables.with_source(regime, population)
     return Source(source.estimand, view, source.targets(estimand.question), source.targets)
+
+
+def _complete(
+    read: Callable[[Sequence[str]], Dataset], variables: Sequence[str], measured: Sequence[str], graph: Graph
+) -> tuple[Dataset, list[Note]]:
+    """Read a population's rows on some variables. Their gaps are filled from all that is `measured` in its table."""
+    rows, notes = read(variables), list[Note]()
+    if not all(map(rows.gapless, variables)):
+        rows = at_random(read(measured), graph, notes, variables)
+        rows = replace(rows, columns={v: rows[v] for v in variables})
+    return rows, notes
 
 
 def where_covered(source: Source, gap: Uncovered, fit_to: Callable[[Source], Fit]) -> tuple[Fit | None, Summary]:

@@ -113,9 +113,18 @@ class StudyTables:
         return self.census.known if self.census else ()
 
     @property
+    def reweighted_on(self) -> tuple[str, ...]:
+        """The variables on which the rows are reweighted to a population."""
+        return self.population.variables if self.population else ()
+
+    @property
     def main(self) -> Sheet:
         """The table that serves as observation or, if there is none, the first."""
         return self.sheets[self._main]
+
+    def sheet_of(self, study: StudyKey) -> Sheet:
+        """Give the table that a study's terms are read from."""
+        return next(sheet for regime, sheet in self._studies.items() if (regime.do, regime.population) == study)
 
     def with_source(self, regime: Regime, population: Population | None = None) -> "StudyTables":
         """Give the same tables, of which one now serves as observation, reweighted to a `population` if given."""
@@ -182,8 +191,7 @@ class StudyTables:
         self, targets: Sequence[Target], sampled: bool, tallies: bool = True, also: Iterable[str] = ()
     ) -> dict[StudyKey, Dataset]:
         """Clean what some targets need of each study; and, where they can be read, their predictors and `also`."""
-        reweighted = self.population.variables if self.population else ()
-        if any(t.recovery and t.recovery.census not in (reweighted, ()) for t in targets):
+        if any(t.recovery and t.recovery.census not in (self.reweighted_on, ()) for t in targets):
             raise NoEstimator(_NO_WEIGHTS)
         needed = columns_needed(targets)
         of_census = {study: variables for study, variables in needed.items() if isinstance(study[1], Margin)}

@@ -17,6 +17,7 @@ from doable.identification.recovery.sampling import has_indicators
 
 if TYPE_CHECKING:
     from doable.identification.recovery.design import Recovery
+    from doable.identification.recovery.weighting import Weighting
 
 StudyKey = tuple[frozenset[str], str]  # what a study sets, and its population
 OBSERVED: StudyKey = frozenset(), ""
@@ -49,6 +50,11 @@ class Target(NamedTuple):
     instrumented: Instrumented | None = None
     graph: Graph | None = None  # the diagram, if the formula needs observational data alone
     recovery: "Recovery | None" = None  # which rows stand for the population, under selection or missing(X) nodes
+
+
+def weighting_of(targets: Iterable[Target]) -> "Weighting | None":
+    """Give the rows and weights that the diagram's missing(X) nodes call for; None if all rows serve, imputed."""
+    return next((t.recovery.weighting for t in targets if t.recovery and t.recovery.weighting), None)
 
 
 def columns_needed(targets: Iterable[Target]) -> dict[StudyKey, tuple[str, ...]]:

@@ -1,12 +1,12 @@
 """A table with gaps as one complete table, in which each incomplete row appears once for each way to complete it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
-from doable.core.arrays import Floats, Ints
+from doable.core.arrays import Floats, Ints, Mask
 from doable.core.completions import NOT_DRAWN, Completions
 from doable.core.errors import DoableError
 from doable.core.names import counted, quote
@@ -18,7 +18,7 @@ from doable.data.ordering import canonical_order
 from doable.graph.graph import Graph
 from doable.imputation.chain import Chain
 from doable.imputation.forms import Focus
-from doable.imputation.frequencies import AT_RANDOM
+from doable.imputation.frequencies import AT_RANDOM, expected_completions
 
 FEWEST_OBSERVED = 10  # cells of a variable, from which the others can be imputed
 # Imputed rows in all. With this, Monte Carlo error adds under 3% to the standard error where a third of the
@@ -36,10 +36,9 @@ _IMPUTED = remark("imputed", "{imputations} imputations of the empty cells from 
 _REPRESENTED = remark(
     "represented", "a random sample of the rows that lack {variables} stands for {left_out:,.0f} more such rows"
 )
-_BEYOND_THE_SAMPLE = "incomplete, and represented by a sample"
-_SAMPLED = warning(
-    "sampled_rows", "This rests on {drawn:,.0f} of the {units:,.0f} units, drawn at random: no more are imputed."
-)
+_BEYOND_THE_SAMPLE = "that are incomplete, and represented by a sample"
+_TINY = warning("dropped_rows", "Left out {rows} without {variables}, as the table is too small to impute from.")
+_IN_A_TINY_TABLE = "that are incomplete, in a table too small to impute from"
 
 
 def causal_order(data: Dataset, variables: Sequence[str], graph: Graph | None) -> list[str]:
@@ -63,6 +62,20 @@ def standing_for_the_whole(stack: Dataset, data: Dataset, variables: Sequence[st
     return replace(stack, whole=whole)
 
 
+def at_random(data: Dataset, graph: Graph | None, notes: list[Note], central: Collection[str] = ()) -> Dataset:
+    """Complete every column of a table, for an analysis that is about no treatment in particular."""
+    if not (lacking := [v for v in data.columns if not data.gapless(v)]):
+        return data
+    order = causal_order(data, list(data.columns), graph)
+    stack, _ = expected_completions(data, order, notes) or completed(data, order, central, Focus(), notes)
+    return standing_for_the_whole(stack, data, lacking, notes)
+
+
+def too_few_to_impute(data: Dataset, variables: Iterable[str]) -> list[str]:
+    """List the incomplete ones of some variables that have too few filled cells for any model."""
+    return [v for v in variables if not data[v].present.all() and data.counts @ data[v].present < FEWEST_OBSERVED]
+
+
 def completed(
     data: Dataset, order: Sequence[str], central: Collection[str], focus: Focus, notes: list[Note]
 ) -> tuple[Dataset, Ints]:
@@ -70,35 +83,58 @@ def completed(
 
     The arguments between are those of `Chain`.
     """
-    if not (incomplete := [v for v in order if not data[v].present.all()]):
-        return data, np.arange(len(data))
-    for variable in incomplete:
-        if (observed := float(data.counts @ data[variable].present)) < FEWEST_OBSERVED:
-            raise DoableError(
-                f"{quote(variable)} has {counted(observed, 'filled cell')}, and it takes {FEWEST_OBSERVED} to impute "
-                f"the others; if it was not measured, say so in the diagram: latent {quote(variable)}"
-            )
     origins = canonical_order(replace(data, columns={v: data[v] for v in order}))
-    if data.whole is None and len(data) > (most := min(stream.MOST_ROWS, stream.MOST_CELLS // len(order))):
-        origins = origins[np.sort(np.random.default_rng(0).choice(len(data), most, replace=False))]
-        notes.append(_SAMPLED.about(drawn=float(data.counts[origins].sum()), units=data.size))
-        data = replace(data, stratum_sizes=None)
+    if scarce := too_few_to_impute(data, order):
+        origins = origins[rows_of_a_tiny_table(data, scarce, scarce[0], notes)[origins]]
+    data = data.take(origins)
+    if not (incomplete := [v for v in order if not data[v].present.all()]):
+        return data, origins
     copies = _copies(data.counts * ~data.complete(incomplete))
-    origins = np.repeat(origins, copies[origins])
-    data = replace(data, counts=data.counts / copies).take(origins)
-    lacking = np.flatnonzero(~data.complete(incomplete))
-    count, apart, burn_in, independent = _schedule(data, order, len(lacking))
-    imputations = Chain(data, order, central, focus).imputations(count, burn_in, apart)
-    drawn = [{v: cells[v][lacking] for v in incomplete} for cells in imputations]
-    whole = np.flatnonzero(data.complete(incomplete))
+    data = replace(data, counts=data.counts / copies).take(copied := np.repeat(np.arange(len(data)), copies))
+    is_whole = data.complete(incomplete)
+    modelled = _modelled_rows(is_whole, len(order))
+    gaps, lacking = np.flatnonzero(~is_whole[modelled]), modelled[~is_whole[modelled]]
+    count, apart, burn_in, independent = _schedule(data, order, len(modelled), len(lacking))
+    imputations = Chain(data.take(modelled), order, central, focus).imputations(count, burn_in, apart)
+    drawn = [{v: cells[v][gaps] for v in incomplete} for cells in imputations]
+    whole = np.flatnonzero(is_whole)
     sources = np.concatenate([whole, np.tile(lacking, count)])
     draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
     stack = data.take(sources)
     for v in incomplete:
         stack.columns[v] = _with_cells(data[v], np.concatenate([data[v].cells[whole], *(cells[v] for cells in drawn)]))
     notes += AT_RANDOM.about(*incomplete), _IMPUTED.about(imputations=count)
+    if len(whole) + len(lacking) < len(data):
+        stack.weights[len(whole) :] *= data.mass @ ~is_whole / data.mass[lacking].sum()
+        left_out = float(data.counts @ ~is_whole - data.counts[lacking].sum())
+        notes.append(_REPRESENTED.about(*incomplete, left_out=left_out, reason=_BEYOND_THE_SAMPLE))
     counts = np.where(draws == NOT_DRAWN, stack.counts, stack.counts / count)
-    return replace(stack, counts=counts, completions=Completions(sources, draws, count, independent)), origins[sources]
+    stack = replace(stack, counts=counts, completions=Completions(sources, draws, count, independent))
+    return stack, origins[copied[sources]]
+
+
+def rows_of_a_tiny_table(data: Dataset, needed: Sequence[str], scarce: str, notes: list[Note]) -> Mask:
+    """Mark the rows that have some variables, where one is too `scarce` to impute; but let no few stand for many."""
+    rows, variable = data.complete(needed), quote(scarce)
+    left_out, filled = float(data.counts @ ~rows), float(data.counts @ data[scarce].present)
+    if left_out >= FEWEST_OBSERVED or not rows.any():
+        raise DoableError(
+            f"{variable} has {counted(filled, 'filled cell')}, and it takes "
+            f"{FEWEST_OBSERVED} to impute the others; if it was not measured, say so in the diagram: latent {variable}"
+        )
+    notes.append(_TINY.about(*needed, rows=counted(left_out, "row"), left_out=left_out, reason=_IN_A_TINY_TABLE))
+    return rows
+
+
+def _modelled_rows(is_whole: Mask, variables: int) -> Ints:
+    """Choose the rows that the chain runs on: all of them, or as many as are held as a matter of course."""
+    most = min(stream.MOST_ROWS, stream.MOST_CELLS // variables)
+    if len(is_whole) <= most:
+        return np.arange(len(is_whole))
+    luck = np.random.default_rng(0).random(len(is_whole))
+    for kind in (is_whole, ~is_whole):  # so that neither is lost, however rare
+        luck[np.flatnonzero(kind)[:1]] = 0
+    return np.sort(np.argpartition(luck, most)[:most])
 
 
 def _with_cells(column: Column, cells: Floats) -> Column:
@@ -109,13 +145,13 @@ def _with_cells(column: Column, cells: Floats) -> Column:
     return imputed
 
 
-def _schedule(data: Dataset, variables: Sequence[str], lacking: int) -> tuple[int, int, int, float]:
+def _schedule(data: Dataset, variables: Sequence[str], size: int, lacking: int) -> tuple[int, int, int, float]:
     """Give the imputations, the sweeps between two, those before the first, and how many count as independent."""
     share = max(float(data.counts @ ~data[v].present) for v in variables) / data.counts.sum()
     memory = min(share**_MEMORY_POWER, _LONGEST_MEMORY)
     correlation_time = (1 + memory) / (1 - memory)
-    rows = max(_STACKED_ROWS, _STACKED_PER_ROW * len(data))
-    cheap = _CHEAP_WORK / (max(len(data), _FEWEST_SWEEP_ROWS) * len(variables))
+    rows = max(_STACKED_ROWS, _STACKED_PER_ROW * size)
+    cheap = _CHEAP_WORK / (max(size, _FEWEST_SWEEP_ROWS) * len(variables))
     sweeps = max(_FEWEST_INDEPENDENT * correlation_time, min(cheap, _MOST_IMPUTATIONS * correlation_time))
     count = int(np.clip(min(rows / max(lacking, 1), sweeps), _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
     apart = max(round(sweeps / count), 1)

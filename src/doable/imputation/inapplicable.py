@@ -13,6 +13,7 @@ from doable.core.names import quote, quote_state
 from doable.core.notes import assumption
 from doable.data.column import FEW_LEVELS
 from doable.data.dataset import Dataset
+from doable.data.ordering import canonical_order
 from doable.graph.graph import Graph
 
 _FEWEST_UNITS = 3  # in a state, for its empty cells to be a rule
@@ -112,6 +113,19 @@ def with_stand_ins(data: Dataset, rules: Rules) -> Dataset:
     for variable in rules:
         column = data[variable]
         cells = np.where(rows_under(data, rules[variable]), column.typical_cell, column.cells)
+        columns[variable] = column.with_cells(cells)
+    return replace(data, columns=columns)
+
+
+def with_drawn_stand_ins(data: Dataset, empty: Mapping[str, Mask]) -> Dataset:
+    """Put values into some rows of each variable, drawn from its other rows, so that none looks commoner than it is."""
+    if not empty:
+        return data
+    columns, order = dict(data.columns), canonical_order(data)
+    for place, (variable, rows) in enumerate(sorted(empty.items())):
+        column, gaps = columns[variable], order[rows[order]]
+        cells, seen = column.cells.copy(), np.sort(column.cells[column.present & ~rows])
+        cells[gaps] = np.random.default_rng(place).choice(seen if len(seen) else column.levels, len(gaps))
         columns[variable] = column.with_cells(cells)
     return replace(data, columns=columns)
 

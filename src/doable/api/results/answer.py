@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from doable.estimation.diagnostics.overlap import Overlap
     from doable.estimation.fit import Fit
+    from doable.estimation.flow import Flow
     from doable.estimation.request import Request
     from doable.estimation.summary import Supported
     from doable.graph.pag import PAG
@@ -106,6 +107,7 @@ class Answer(Displayed):
     # What takes time to work out, and is often not wanted.
     grounds: Callable[[], Grounds | None] = _nothing
     test: "Callable[[], Numbers | None]" = _nothing
+    count_rows: "Callable[[], Sequence[Flow]]" = tuple
     decompose: "Callable[[Answer], pd.DataFrame | None]" = _nothing
 
     def _sentences(self, kind: str) -> list[str]:
@@ -177,6 +179,16 @@ class Answer(Displayed):
         return row_frame(self.fit, self.value is not None)
 
     @cached_property
+    def flows(self) -> "Sequence[Flow]":
+        """For each table: how many rows came in, how many were left out and why, and how many had which gaps."""
+        return self.count_rows()
+
+    @property
+    def flow(self) -> "Flow | None":
+        """The flow of the observational table's rows or, if there is none, of the first study's."""
+        return self.flows[0] if self.flows else None
+
+    @cached_property
     def mediation(self) -> "pd.DataFrame | None":
         """For NDE, NIE, IDE or IIE: the `total`, `direct` and `indirect` effects, and the indirect one's `share`.
 
@@ -218,6 +230,6 @@ class Answer(Displayed):
             d.whole is None and d.row_numbers is not None for d in self.fit.sample.datasets.values()
         )
         settled["rows"] = self.rows if held else vars(self).get("rows")  # those of a large table take another pass
-        settled |= {"mediation": self.mediation, "decompose": _nothing}
+        settled |= {"mediation": self.mediation, "decompose": _nothing, "flows": self.flows, "count_rows": tuple}
         settled["_grounds"] = self._grounds and Grounds(self._grounds.formula, _nothing)
         return {**self.__dict__, **settled, "grounds": _nothing, "test": _nothing, "fit": None, "request": None}

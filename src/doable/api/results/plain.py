@@ -24,6 +24,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "level": answer.level,
         "p_value": _plain(answer.p_value),
         "n": answer.n,
+        "flows": [flow.to_dict() for flow in answer.flows],
         "crude": _plain(answer.crude),
         "arms": _plain(answer.arms),
         "mediation": None if answer.mediation is None else mediation.to_dict(answer.mediation),

@@ -51,6 +51,15 @@ _EFFECTS = {
     "PNS": "probability that {x} is both necessary and sufficient for {y}",
     "LATE": "average effect of {x} on {y} among those whom {others} moves",
 }
+# The notes beside which the flow of rows is printed. Without them it says no more than the number of units.
+_OF_GAPS = {
+    "missing_at_random",
+    "missing_outcome",
+    "missing_as_drawn",
+    "does_not_apply",
+    "dropped_rows",
+    "dropped_without_group",
+}
 _CAUSAL_RESPONSE = "average causal response of {y} to one unit more of {x}, among those whom {others} moves,"
 
 
@@ -73,6 +82,7 @@ def describe(answer: Answer) -> str:
     lines += section("Advice", advice(answer))
     lines += section("Cases", cases(answer))
     lines += section("Method", [answer.method] if answer.method else [])
+    lines += section("Rows", flow(answer) if any(note.code in _OF_GAPS for note in answer.notes) else [])
     lines += section("Overlap", map(str, answer.overlap))
     lines += section("Assumptions", answer.assumptions)
     return "\n".join(lines).rstrip()
@@ -132,6 +142,11 @@ def details(answer: Answer) -> list[str]:
     if isinstance(answer.crude, float):
         lines.append(f"{answer.crude:.4g} without adjustment")
     return ["; ".join(parts), *lines]
+
+
+def flow(answer: Answer) -> list[str]:
+    """Say what became of each table's rows."""
+    return [sentence for of_table in answer.flows for sentence in of_table.sentences()]
 
 
 def reasons(answer: Answer) -> list[str]:

@@ -44,7 +44,7 @@ class Tester:
         self._results: dict[Independence, Result | None] = {}
         self._context: object = None  # tests come in runs that share y and the conditions
         self.methods: dict[str, None] = {}
-        self._design = Design(data) if tests and design_columns(table) else None
+        self._design = Design(data) if tests and (design_columns(table) or data.completions) else None
         self._table = table
         self._clusters = dict.fromkeys(data.columns, np.inf)  # how many, for a variable that is constant within them
         if self._design:
@@ -109,7 +109,8 @@ class Tester:
     def _regressed(self, y: str, given: list[str], clusters: float) -> Residuals:
         """Regress y on the conditions, on the complete rows or on a random part of them."""
         self._drawn, counts = self._rows, self._complete.counts
-        if len(counts) > MOST_ROWS:  # units are drawn, as a whole row of them is no independent draw
+        if len(counts) > MOST_ROWS and not self._data.completions:
+            # Units are drawn, as a whole row of them is no independent draw.
             n = int(counts.sum())
             units = np.random.default_rng(self._seed).choice(n, min(MOST_ROWS, n), replace=False)
             rows, counts = np.unique(np.searchsorted(counts.cumsum(), units, "right"), return_counts=True)

@@ -132,7 +132,7 @@ def describe(
 def _moments(column: Column, mass: Floats, weighted: Floats) -> _Moments:
     if column.labels is not None:
         before, after = (np.bincount(column.codes, w, len(column.levels)) / w.sum() for w in (mass, weighted))
-        return _Moments(before, after, before * (1 - before))
+        return _Moments(before, after, before * (1 - before).clip(0))
     cells = column.cells / (abs(column.cells).max() or 1)
     before, after = (np.array([w @ cells / w.sum()]) for w in (mass, weighted))
     return _Moments(before, after, np.array([mass @ (cells - before) ** 2 / mass.sum()]))

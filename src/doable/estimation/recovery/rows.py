@@ -11,7 +11,6 @@ from doable.core.names import indicated, indicator, inputs_of, names
 from doable.core.notes import assumption, remark
 from doable.data.column import Column
 from doable.data.dataset import Dataset
-from doable.data.ordering import canonical_order
 from doable.estimation.engine import fit_to_rows
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.findings import Findings
@@ -20,10 +19,13 @@ from doable.estimation.missing import related_variables
 from doable.estimation.recovery.propensities import Propensities
 from doable.estimation.request import Request
 from doable.estimation.tables import StudyTables
-from doable.estimation.targets import OBSERVED, Target
+from doable.estimation.targets import OBSERVED, StudyKey, Target, weighting_of
 from doable.graph.graph import Graph
 from doable.identification.recovery.sampling import NOTHING
 from doable.identification.recovery.weighting import Propensity, Weighting
+from doable.imputation.inapplicable import with_drawn_stand_ins
+
+_Rows = tuple[dict[StudyKey, Dataset], set[str]]
 
 _AS_DRAWN = assumption("missing_as_drawn", "The cells of {variables} are missing for the causes that the diagram says.")
 _COMPLETE_ROWS = remark("complete_rows", "on the {kept:,.0f} of {units:,.0f} units that have {variables}")
@@ -35,22 +37,12 @@ _CAUSE_AT_RANDOM = assumption(
 
 def fit_recovered(request: Request, estimand: Estimand, tables: StudyTables, targets: Sequence[Target]) -> Fit:
     """Estimate some targets whose `Recovery` has a weighting."""
-    graph, findings = estimand.graph, Findings()
-    weighting = next(target.recovery.weighting for target in targets if target.recovery and target.recovery.weighting)
-    datasets = tables.datasets(targets, sampled=False, tallies=False)
-    wanted = {v for part in _within(weighting) for v in part.variables | part.fixed if weighting.propensities}
-    wanted |= _variables(weighting.conditioned | weighting.fixed)
-    if any(_has_undeclared_gaps(data, graph) for data in datasets.values()):  # they are imputed from all that may help
-        wanted.update(v for v in related_variables(estimand, datasets) if v not in graph.missing)
-    wanted = wanted.intersection(graph.nodes) - graph.marked("selected")
-    if auxiliary := wanted.difference(*(data.columns for data in datasets.values())):
-        datasets = tables.datasets(targets, sampled=False, tallies=False, also=graph.sort(wanted))
-    findings.add(_AS_DRAWN.about(*graph.sort(graph.missing)))
-
+    graph, findings, weighting = estimand.graph, Findings(), weighting_of(targets)
+    assert weighting is not None
     if not weighting.propensities:
-        kept = {study: _complete(data, weighting, graph, findings) for study, data in datasets.items()}
-        fit = fit_to_rows(request, estimand, tables, targets, kept, auxiliary)
+        fit = fit_to_rows(request, estimand, tables, targets, *kept_rows(estimand, tables, targets, findings))
     else:
+        datasets, auxiliary = _all_rows(estimand, tables, targets, weighting, findings)
         data, weighting = _with_undeclared_causes(datasets[OBSERVED], weighting, graph, findings)
         propensities = Propensities(_filled(data, [*graph.missing, *_variables(weighting.fixed)]), request, findings)
         weights = data.weights * propensities.weights(weighting)
@@ -61,6 +53,29 @@ def fit_recovered(request: Request, estimand: Estimand, tables: StudyTables, tar
         fit = propensities.allowed_for(fit, weighting)
     fit.sample.findings.add(*findings.notes)
     return fit
+
+
+def kept_rows(estimand: Estimand, tables: StudyTables, targets: Sequence[Target], findings: Findings) -> _Rows:
+    """Give the rows that serve some targets without weights, and the columns that only help to fill their gaps."""
+    weighting = weighting_of(targets)
+    assert weighting is not None and not weighting.propensities
+    datasets, auxiliary = _all_rows(estimand, tables, targets, weighting, findings)
+    return {study: _complete(data, weighting, estimand.graph, findings) for study, data in datasets.items()}, auxiliary
+
+
+def _all_rows(
+    estimand: Estimand, tables: StudyTables, targets: Sequence[Target], weighting: Weighting, findings: Findings
+) -> _Rows:
+    graph, datasets = estimand.graph, tables.datasets(targets, sampled=False, tallies=False)
+    wanted = {v for part in _within(weighting) for v in part.variables | part.fixed if weighting.propensities}
+    wanted |= _variables(weighting.conditioned | weighting.fixed)
+    if any(_has_undeclared_gaps(data, graph) for data in datasets.values()):  # they are imputed from all that may help
+        wanted.update(v for v in related_variables(estimand, datasets) if v not in graph.missing)
+    wanted = wanted.intersection(graph.nodes) - graph.marked("selected")
+    if auxiliary := wanted.difference(*(data.columns for data in datasets.values())):
+        datasets = tables.datasets(targets, sampled=False, tallies=False, also=graph.sort(wanted))
+    findings.add(_AS_DRAWN.about(*graph.sort(graph.missing)))
+    return datasets, auxiliary
 
 
 def _within(weighting: Weighting) -> Iterator[Weighting]:
@@ -86,7 +101,7 @@ def _complete(data: Dataset, weighting: Weighting, graph: Graph, findings: Findi
     if not rows.any():
         raise DoableError(f"no row has all of {names(required)}")
     if not rows.all():
-        kept, reason = float(data.counts @ rows), f"cells missing in {names(required)}, for the causes in the diagram"
+        kept, reason = float(data.counts @ rows), f"that lack a cell of {names(required)}, for the diagram's causes"
         findings.add(
             _COMPLETE_ROWS.about(*required, kept=kept, units=data.size, left_out=data.size - kept, reason=reason)
         )
@@ -95,21 +110,9 @@ def _complete(data: Dataset, weighting: Weighting, graph: Graph, findings: Findi
 
 
 def _filled(data: Dataset, variables: Iterable[str]) -> Dataset:
-    """Put stand-ins into the gaps of some variables, as estimators take whole columns.
-
-    They are drawn from the cells that are seen, so that no value looks more common than it is.
-    """
-    columns = dict(data.columns)
-    gappy = [v for v in dict.fromkeys(variables) if v in columns and not data.gapless(v)]
-    order = canonical_order(data) if gappy else None
-    for v in gappy:
-        column = columns[v]
-        assert order is not None
-        cells, seen = column.cells.copy(), np.sort(column.cells[column.present])
-        gaps = order[~column.present[order]]
-        cells[gaps] = np.random.default_rng(0).choice(seen if len(seen) else column.levels, len(gaps))
-        columns[v] = column.with_cells(cells)
-    return replace(data, columns=columns)
+    """Put stand-ins into the gaps of some variables, as estimators take whole columns."""
+    gappy = (v for v in variables if v in data.columns and not data.gapless(v))
+    return with_drawn_stand_ins(data, {v: ~data[v].present for v in gappy})
 
 
 def _with_undeclared_causes(

@@ -15,7 +15,7 @@ from doable.data.ordering import canonical_order
 from doable.learners.features import Basis, basis_on, features_of
 from doable.learners.ridge import Ridge
 from doable.learners.search import fit_best_ridge
-from doable.models.fitting.lines import rows_for
+from doable.models.fitting.lines import require_rows
 from doable.models.fitting.support import learn_support
 from doable.models.structural.conversion import categorical, constants
 from doable.models.structural.distributions import NORMAL
@@ -37,9 +37,10 @@ def fit_curves(parents: Mapping[str, Sequence[str]], data: Dataset) -> Structura
         helpers[name] = mechanism
         return Variable(name)
 
+    require_rows(data, parents)
     data = data.reordered(canonical_order(data))
     mechanisms = {
-        v: (_state if data[v].discrete else _number)(rows_for(data, v, causes), v, causes, helper)
+        v: (_state if data[v].discrete else _number)(data, v, causes, helper)
         for v, causes in shown(parents.items(), "fitting")
     }
     model = StructuralModel(mechanisms | helpers, helpers)
@@ -49,10 +50,10 @@ def fit_curves(parents: Mapping[str, Sequence[str]], data: Dataset) -> Structura
 
 
 def _codes(column: Column) -> Floats:
-    """Give the numbers that stand for a column's cells in the model, with NaN for a gap."""
+    """Give the numbers that stand for a column's cells in the model."""
     if column.labels is None:
         return column.cells
-    return np.where(column.present, np.array([state.value for state in _states(column)])[column.codes], np.nan)
+    return np.array([state.value for state in _states(column)])[column.codes]
 
 
 def _chance(data: Dataset, v: str, causes: Sequence[str], cell: float) -> Mechanism:

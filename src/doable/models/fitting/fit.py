@@ -9,6 +9,8 @@ from doable.data.table import as_table
 from doable.graph.graph import Graph
 from doable.graph.missingness import is_at_random, without_missing
 from doable.graph.separation import HasGraph, graph_of
+from doable.imputation.completion import at_random
+from doable.imputation.inapplicable import find_rules, in_words, rows_under, with_arrows, with_drawn_stand_ins
 from doable.models.fitting.curves import fit_curves
 from doable.models.fitting.keywords import refuse_keywords
 from doable.models.fitting.lines import fit_linear
@@ -21,12 +23,13 @@ _FORMS = {
     "nonlinear": CURVES,
 }
 _FILLED_IN = warning("missing_cells", "{cells} were missing, in {variables}; EM filled them in.")
-_COMPLETE_CASES = warning(
-    "missing_cells",
-    "{cells} were missing, in {variables}; each mechanism was fitted to the rows that have its variables.",
+_IMPUTED = warning("missing_cells", "{cells} were missing, in {variables}; they were imputed.")
+_INAPPLICABLE = warning(
+    "does_not_apply",
+    "{variables} does not apply where {states}. The model gives it a value there that has no effect; "
+    "ask about {variables} itself only where it applies.",
 )
 _AT_RANDOM = "Cells are missing at random, given the other cells."
-_COMPLETELY_AT_RANDOM = "Cells are missing completely at random."
 
 
 def fit(
@@ -103,6 +106,12 @@ def _fitted(diagram: Graph, sheet: Sheet, mechanisms: str, smoothing: float) -> 
     for v in diagram.observed:
         sheet.require_measured(v)
     table = sheet.dataset(diagram.observed, sampled=True, balanced=True)
+    notes = list(sheet.notes)
+    if not all(map(table.gapless, table.columns)) and (rules := find_rules(table, diagram)):
+        table = table.whole.held(0, notes) if table.whole else table
+        diagram = with_arrows(diagram, rules)
+        table = with_drawn_stand_ins(table, {v: rows_under(table, its_rules) for v, its_rules in rules.items()})
+        notes += [_INAPPLICABLE.about(v, states=in_words(its_rules)) for v, its_rules in rules.items()]
     parents = fitted_causes(diagram)
     continuous = [v for v in parents if mechanisms != "linear" and not table[v].discrete]
     kind = mechanisms if mechanisms != "auto" else "nonlinear" if continuous else "tables"
@@ -111,16 +120,15 @@ def _fitted(diagram: Graph, sheet: Sheet, mechanisms: str, smoothing: float) -> 
 
     assumptions = ["The fitted parameters are taken as exact; for an interval, ask with the data."]
     assumptions += filter(None, [_FORMS[kind]])
-    notes = list(sheet.notes)
     if gaps := [v for v in parents if not table.gapless(v)]:
         missing = sum(table.totals(lambda piece: [piece.counts @ ~piece[v].present for v in gaps], gaps))
-        if kind == "tables" and table.whole:
+        notes.append((_FILLED_IN if kind == "tables" else _IMPUTED).about(*gaps, cells=counted(float(missing), "cell")))
+        assumptions.append(_AT_RANDOM)
+        if kind != "tables":
+            table = at_random(table, diagram, notes, central=parents)
+        elif table.whole:
             table = table.whole.held(0, notes)
-        notes.append(
-            (_FILLED_IN if kind == "tables" else _COMPLETE_CASES).about(*gaps, cells=counted(float(missing), "cell"))
-        )
-        assumptions.append(_AT_RANDOM if kind == "tables" else _COMPLETELY_AT_RANDOM)
-    warnings = list(map(str, notes))
+    warnings = [str(note) for note in notes if note.kind == "warning"]
     if kind != "tables":
         fitted = (fit_linear if kind == "linear" else fit_curves)(parents, table)
         return FittedModel(diagram, fitted, tuple(assumptions), tuple(warnings))

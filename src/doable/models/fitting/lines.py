@@ -15,29 +15,25 @@ from doable.models.structural.model import StructuralModel
 _COLLINEAR = 1e-9  # least eigenvalue of the causes' correlations; `least_squares` drops directions not far below it
 
 
-def rows_for(data: Dataset, variable: str, causes: Sequence[str]) -> Dataset:
-    """Give the rows that have a variable and its causes."""
-    rows = data.having((variable, *causes))
-    if (count := float(rows.counts.sum())) < len(causes) + 3:
-        raise DoableError(f"only {counted(count, 'row')} can be used for {quote(variable)}; that is too few to fit it")
-    return rows
+def require_rows(data: Dataset, parents: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a table with too few rows for some variable's causes."""
+    for variable, causes in parents.items():
+        if data.size < len(causes) + 3:
+            raise DoableError(f"{counted(data.size, 'row')} are too few to fit {quote(variable)}")
 
 
 def fit_linear(parents: Mapping[str, Sequence[str]], data: Dataset) -> StructuralModel:
     """Fit each variable by least squares: one pass for the slopes, and one for the residual variance."""
     families = [(*causes, v) for v, causes in parents.items()]
-    for v, causes in parents.items():
-        rows_for(data, v, causes)
-    centres = {v: np.average(data[v].values, weights=data.mass * data[v].present) for v in parents}
+    require_rows(data, parents)
+    centres = {v: np.average(data[v].values, weights=data.mass) for v in parents}
 
-    def centred(piece: Dataset) -> Iterator[tuple[Dataset, Floats]]:
+    def centred(piece: Dataset) -> Iterator[Floats]:
         for family in families:
-            rows = piece.having(family)
-            cells = np.array([np.ones(len(rows)), *(rows[u].values - centres[u] for u in family)])
-            yield rows, cells * np.sqrt(rows.mass)
+            yield np.array([np.ones(len(piece)), *(piece[u].values - centres[u] for u in family)]) * np.sqrt(piece.mass)
 
     def moments(piece: Dataset) -> list[Floats]:
-        return [cells @ cells.T for _, cells in centred(piece)]
+        return [cells @ cells.T for cells in centred(piece)]
 
     lines = []
     for (v, causes), gram in zip(parents.items(), data.totals(moments), strict=True):
@@ -50,8 +46,8 @@ def fit_linear(parents: Mapping[str, Sequence[str]], data: Dataset) -> Structura
 
     def residual_sums(piece: Dataset) -> list[Floats]:
         return [
-            np.array([((cells[-1] - line @ cells[:-1]) ** 2).sum(), rows.counts.sum()])
-            for (rows, cells), line in zip(centred(piece), lines, strict=True)
+            np.array([((cells[-1] - line @ cells[:-1]) ** 2).sum(), piece.counts.sum()])
+            for cells, line in zip(centred(piece), lines, strict=True)
         ]
 
     mechanisms = {}
