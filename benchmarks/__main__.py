@@ -14,6 +14,7 @@ SUITES = (
     "graphs",
     "structural",
     "estimation",
+    "imputation",
     "checking",
     "discovery",
     "formats",

@@ -1,24 +1,26 @@
 """Coverage over random studies, overall and for each family.
 
-python -m benchmarks.campaign [--studies 5000] [--first 0] [--jobs 2] [--out results.csv]
+python -m benchmarks.campaign [plain | gaps | sources] [--studies 5000] [--first 0] [--jobs 2] [--out results.csv]
 """
 
 import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import doable
-from benchmarks.studies import draw_study
+from benchmarks import gaps, sources, studies
 
-TRAITS = ["kind", "form", "outcome", "overlap", "design", "size"]
+TRAITS = ["kind", "form", "outcome", "overlap", "design", "size", "gaps"]
+GENERATORS = {"plain": studies.draw_study, "gaps": gaps.draw_study_with_gaps, "sources": sources.draw_study}
 
 
-def run_study(seed):
+def run_study(seed, generator="plain"):
     """Give the result of the study that belongs to a seed."""
-    return {"seed": seed} | result_of(draw_study(seed))
+    return {"seed": seed} | result_of(GENERATORS[generator](seed))
 
 
 def result_of(study):
@@ -57,12 +59,14 @@ def summary(results):
 
 def report(results):
     families = {"all": summary(results), "all with overlap": summary(results[results.overlap != "none"])}
-    families |= {f"{trait}: {name}": summary(part) for trait in TRAITS for name, part in results.groupby(trait)}
+    traits = [trait for trait in TRAITS if trait in results]
+    families |= {f"{trait}: {name}": summary(part) for trait in traits for name, part in results.groupby(trait)}
     print(pd.DataFrame.from_dict(families, orient="index").round(3).to_string())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("generator", nargs="?", choices=GENERATORS, default="plain")
     parser.add_argument("--studies", type=int, default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=1)
@@ -70,7 +74,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with ProcessPoolExecutor(options.jobs) as pool:
         seeds = range(options.first, options.first + options.studies)
-        results = pd.DataFrame(pool.map(run_study, seeds, chunksize=10))
+        results = pd.DataFrame(pool.map(partial(run_study, generator=options.generator), seeds, chunksize=10))
     if options.out:
         results.to_csv(options.out, index=False)
     report(results)

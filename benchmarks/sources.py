@@ -1,10 +1,6 @@
 """Random studies with a known answer whose rows are not the target population's: experiments, other populations,
-volunteers, and cases and controls. `draw_study` has the form of the one in `benchmarks.studies`.
+volunteers, and cases and controls."""
 
-python -m benchmarks.sources [--studies 500] [--first 0] [--out results.csv] [KIND ...]
-"""
-
-import argparse
 from typing import NamedTuple
 
 import numpy as np
@@ -235,10 +231,10 @@ KINDS = {
 }
 
 
-def draw_study(seed, kinds=KINDS):
+def draw_study(seed):
     """Give the study that belongs to a seed."""
     rng = np.random.default_rng([seed, 15])
-    kind = list(kinds)[pick(rng, dict(enumerate(kinds.values())))]
+    kind = list(KINDS)[pick(rng, dict(enumerate(KINDS.values())))]
     size = int(np.exp(rng.uniform(np.log(400), np.log(5000))))
     traits = {
         "kind": kind.__name__.replace("_", " "),
@@ -252,20 +248,3 @@ def draw_study(seed, kinds=KINDS):
     question, truth, arrows, table, studies, *assume = kind(sampler)
     diagram = arrows.replace("ALL", " ".join(sampler.covariates))
     return Study(question, diagram, table, float(truth), traits, {"experiments": studies, "assume": assume})
-
-
-if __name__ == "__main__":
-    from benchmarks.campaign import report, result_of
-
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("kinds", nargs="*", help=", ".join(kind.__name__ for kind in KINDS))
-    parser.add_argument("--studies", type=int, default=500)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--out", help="a CSV file for each study's result")
-    asked = parser.parse_args()
-    chosen = {kind: share for kind, share in KINDS.items() if kind.__name__ in asked.kinds} or KINDS
-    seeds = range(asked.first, asked.first + asked.studies)
-    results = pd.DataFrame(result_of(draw_study(seed, chosen)) | {"seed": seed} for seed in seeds)
-    if asked.out:
-        results.to_csv(asked.out, index=False)
-    report(results)

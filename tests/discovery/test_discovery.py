@@ -129,7 +129,7 @@ def test_odd_columns(rows):
         ({"G": 1 - 2 * rows.D}, "D and G hold the same"),
         ({"G": words, "H": rows.A < 0}, "G and H hold the same"),
         ({"Note": [f"call {i}" for i in range(len(rows))]}, "Note holds other text.*ignore"),
-        ({"G": rows.A.mask(rows.index > 30) ** 3}, "missing in G"),
+        ({"G": rows.A.mask(rows.index > 5) ** 3}, "G has too few filled cells"),
     ]:
         with pytest.raises(DoableError, match=message):
             doable.discover(rows.assign(**columns))

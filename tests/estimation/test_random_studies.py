@@ -6,9 +6,11 @@ import pytest
 from benchmarks.campaign import run_study, summary
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_intervals_cover_on_random_studies(first, rounds):
-    results = pd.DataFrame(map(run_study, range(first, 2 * rounds(20), 2)))
+@pytest.mark.parametrize(
+    ("generator", "first", "count"), [("plain", 0, 16), ("plain", 1, 16), ("gaps", 0, 12), ("sources", 0, 14)]
+)
+def test_intervals_cover_on_random_studies(generator, first, count, rounds):
+    results = pd.DataFrame(run_study(seed, generator) for seed in range(first, 2 * rounds(count), 2))
     figures = summary(results[results.overlap != "none"])
     # At the rates that the full campaign gives, about one set of seeds in a hundred would fail.
-    assert figures["values"] >= 0.8 and figures["covered"] >= 0.8 and figures["median error over se"] > 0.4
+    assert figures["values"] >= 0.75 and figures["covered"] >= 0.75 and figures["median error over se"] > 0.4

@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+import numpy as np
+import pandas as pd
 import pytest
 from oracle import World, question, random_diagram, split, with_indicators
 
 import doable
+from benchmarks.recovery import STUDIES
 
 
 def exact_case(rng, selection, gaps):
@@ -20,7 +23,6 @@ def exact_case(rng, selection, gaps):
         (outcome,) = y
         text = "E[" + question({outcome: None}, z, x)[2:-1] + "]"
         truth = world.mean(world.value[outcome], world.event(z), x)
-    print(repr(text), repr(diagram.text().replace("\n", "; ")))
     answer = doable.ask(text, doable.parse(diagram.text()), world.seen(1e12), counts="count")
     if answer.status == "identified":
         assert answer.value == pytest.approx(truth, abs=1e-5)
@@ -36,3 +38,43 @@ def exact_case(rng, selection, gaps):
 def test_values_are_exact_and_bounds_hold_on_a_whole_population(rng, rounds, selection, gaps):
     kinds = Counter(exact_case(rng, selection, gaps) for _ in range(rounds(40)))
     assert kinds["value"] > 10 and (selection or (kinds["bounds"] > 2 and not kinds["nothing"]))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_sample_gets_an_interval_near_the_truth(name, rng):
+    study = STUDIES[name](rng, 2000)
+    low, high = study.answer().interval
+    assert low - (high - low) / 4 < study.truth < high + (high - low) / 4 and high - low < 2 * max(study.truth, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("X -> Y; X -> missing(W)", "W"), ("X -> missing(X) -> Y; X -> Y -> missing(X)", "cycle")],
+)
+def test_a_bad_diagram(text, message):
+    with pytest.raises(doable.DoableError, match=message):
+        doable.parse(text)
+
+
+def test_a_gap_that_has_an_effect_is_refused_where_nothing_serves():
+    with pytest.raises(doable.DoableError, match="a gap itself has an effect"):
+        doable.ask("ATE(X -> Y)", doable.parse("X -> {Y missing(X)}; missing(X) -> Y"))
+
+
+def test_check_tests_what_the_nodes_imply(rng):
+    rows = STUDIES["confounders_hide_each_other"](rng, 4000).rows
+    cohort = "{Z W} -> {X Y}; X -> Y; W -> missing(Z)"
+    assert not doable.check(doable.parse(cohort + "; Z -> missing(W)"), rows).rejected
+    assert doable.check(doable.parse(cohort + "; missing(W)"), rows).rejected
+
+
+@pytest.mark.parametrize("gaps", ["", "; Y -> missing(Y)"])
+def test_the_shift_that_sensitivity_gives_erases_the_effect(gaps, rng):
+    x = np.arange(4000) % 2
+    y = x + rng.normal(size=4000)
+    unseen = rng.random(4000) < 0.2 + 0.2 * x
+    rows = pd.DataFrame({"X": x, "Y": np.where(unseen, np.nan, y)})
+    found = doable.sensitivity("ATE(X -> Y)", doable.parse("X -> Y" + gaps), rows).unseen
+    filled = rows.Y.fillna(rows.groupby("X").Y.transform("mean") + found.together * (1 - 2 * x))
+    assert filled[x == 1].mean() == pytest.approx(filled[x == 0].mean(), abs=1e-6)
+    assert found.is_reference == bool(gaps)

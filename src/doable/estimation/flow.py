@@ -112,8 +112,7 @@ def flows_of(
     if len(tables.sheets) > 1 and fit is not None:
         studies = (study for study in fit.sample.datasets if not isinstance(study[1], Margin))
         used = {fit.tables.sheet_of(study): fit.sample.datasets[study].size for study in studies}
-        if fit.tables.population:
-            used[tables.main] = used.get(tables.main, 0.0) + fit.tables.population.units
+        used.setdefault(tables.main, units - sum(used.values()))  # a study may have been reweighted to its rows
     otherwise = "as the estimate does not need them" if units else "as there is no estimate"
     return [
         _flow(study_name((regime.do, regime.population)), sheet, graph, used.get(sheet, 0.0), notes, otherwise)

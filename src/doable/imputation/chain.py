@@ -15,6 +15,7 @@ from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.imputation.conditional import Conditional, Density, Split, support_of
 from doable.imputation.forms import Focus, find_form
+from doable.imputation.lines import Lines
 from doable.imputation.regression import Regression, Rows
 from doable.learners.features import Basis, features_of
 from doable.learners.ridge import Response
@@ -25,6 +26,11 @@ _FEWEST_COMPLETE, _COMPLETE_SHARE = 150, 0.15  # of the rows that have a variabl
 _RELEARNED_BELOW = 0.6  # of the rows that a search could take; a form from fewer is found again on imputed ones
 _STARTING_MOVES = 6  # of the cells before any parameter is drawn from them, as they start at random
 _RENEWED_SHARE, _MOST_MOVES = 0.5, 6  # of a variable's cells, that its moves in one sweep should change
+# What a sweep leaves of the last is about the share of the information that is missing. Curves and rejected moves make
+# it more: this power of it.
+_MEMORY_POWER, _LONGEST_MEMORY = 0.6, 0.92
+# Where so much more of the information is missing than of the cells, those lie in a tail that fresh draws seldom reach.
+_SELECTIVE, _WALKS_IN_TAILS = 0.15, 3
 _WALKING_BELOW = 0.2  # a rate of acceptance, under which small steps do better than fresh draws
 
 # The names under which the design enters the model. No variable can have them.
@@ -52,11 +58,18 @@ class Chain:
         self._design = self._add_design()
         for variable, rows in self.gaps.items():
             self.cells[variable][rows] = self._typical(variable, rows)
+        lines = Lines(data, order)
+        lost = lines.missing_information(self.gaps)
+        self.memory = min(max(lost.values(), default=0) ** _MEMORY_POWER, _LONGEST_MEMORY)
+        self._selective = {v for v, rows in self.gaps.items() if lost[v] > _SELECTIVE + len(rows) / len(data)}
+        measurements = [v for v in self.gaps if not data[v].discrete and v not in self._of_clusters]
+        for variable, cells in lines.guesses(measurements, self._rng).items():
+            self.cells[variable][self.gaps[variable]] = cells
         self._models: dict[str, Conditional] = {}
         self._provisional: set[str] = set()
         first = min(map(self._order.index, self.gaps), default=len(order))
         self._learn([v for v in self._order[first:] if v not in self._unordered], imputed=False)
-        self._acceptance, self._strides = dict.fromkeys(self.gaps, 1.0), dict.fromkeys(self.gaps, 0.3)
+        self._acceptance, self._strides = dict.fromkeys(self.gaps, 1.0), dict.fromkeys(self.gaps, 0.6)
         for _ in range(_STARTING_MOVES):
             self._move_all()
 
@@ -150,8 +163,12 @@ class Chain:
     def _move_all(self) -> None:
         for variable in (v for v in self._order if v in self.gaps):
             moves = 1 if not self._dependants[variable] else np.ceil(_RENEWED_SHARE / self._acceptance[variable])
+            density = self._models[variable].density if variable in self._models else None
+            for _ in (
+                range(_WALKS_IN_TAILS) if density and variable in self._selective and self._dependants[variable] else ()
+            ):
+                self._walk(variable, density)
             for move in range(int(min(moves, _MOST_MOVES))):
-                density = self._models[variable].density if variable in self._models else None
                 if move % 2 and density and self._acceptance[variable] < _WALKING_BELOW:
                     self._walk(variable, density)
                 else:

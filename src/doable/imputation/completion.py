@@ -27,9 +27,6 @@ _STACKED_ROWS, _STACKED_PER_ROW, _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 20_000
 _FEWEST_INDEPENDENT = 8  # imputations, in effect
 _CHEAP_WORK = 2_000_000  # rows times variables times sweeps, which take about a fifth of a second
 _FEWEST_SWEEP_ROWS = 2000  # below this, the time of a sweep is the interpreter's
-# The chain's memory is the share of the information that is missing. Under selective gaps that is more than the share
-# of the cells: about this power of it.
-_MEMORY_POWER, _LONGEST_MEMORY = 0.6, 0.9
 _BURN_IN = 3  # times the chain's correlation time
 
 _IMPUTED = remark("imputed", "{imputations} imputations of the empty cells from a joint model")
@@ -94,8 +91,9 @@ def completed(
     is_whole = data.complete(incomplete)
     modelled = _modelled_rows(is_whole, len(order))
     gaps, lacking = np.flatnonzero(~is_whole[modelled]), modelled[~is_whole[modelled]]
-    count, apart, burn_in, independent = _schedule(data, order, len(modelled), len(lacking))
-    imputations = Chain(data.take(modelled), order, central, focus).imputations(count, burn_in, apart)
+    chain = Chain(data.take(modelled), order, central, focus)
+    count, apart, burn_in, independent = _schedule(chain.memory, len(modelled), len(order), len(lacking))
+    imputations = chain.imputations(count, burn_in, apart)
     drawn = [{v: cells[v][gaps] for v in incomplete} for cells in imputations]
     whole = np.flatnonzero(is_whole)
     sources = np.concatenate([whole, np.tile(lacking, count)])
@@ -145,13 +143,11 @@ def _with_cells(column: Column, cells: Floats) -> Column:
     return imputed
 
 
-def _schedule(data: Dataset, variables: Sequence[str], size: int, lacking: int) -> tuple[int, int, int, float]:
+def _schedule(memory: float, size: int, variables: int, lacking: int) -> tuple[int, int, int, float]:
     """Give the imputations, the sweeps between two, those before the first, and how many count as independent."""
-    share = max(float(data.counts @ ~data[v].present) for v in variables) / data.counts.sum()
-    memory = min(share**_MEMORY_POWER, _LONGEST_MEMORY)
     correlation_time = (1 + memory) / (1 - memory)
     rows = max(_STACKED_ROWS, _STACKED_PER_ROW * size)
-    cheap = _CHEAP_WORK / (max(size, _FEWEST_SWEEP_ROWS) * len(variables))
+    cheap = _CHEAP_WORK / (max(size, _FEWEST_SWEEP_ROWS) * variables)
     sweeps = max(_FEWEST_INDEPENDENT * correlation_time, min(cheap, _MOST_IMPUTATIONS * correlation_time))
     count = int(np.clip(min(rows / max(lacking, 1), sweeps), _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
     apart = max(round(sweeps / count), 1)

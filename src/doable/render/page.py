@@ -63,7 +63,7 @@ def write_report(
     ...     write_report(f"{folder}/front-door.html", "P(Y | do(X))", diagram).status
     'identified'
     """
-    check_name(path, model, as_table(data).source)
+    check_name(path, model, *as_table(data).sources)
     page = Page(question, model, data, options)
     page.write(path, page.sensitivity() if sensitivity else None, check)
     return page.answer
@@ -162,6 +162,13 @@ class Page:
             else:
                 sheet = self._sheet if regime == OBSERVATION else sheet_of(self.answer, regime)
                 yield role, provenance.of_sheet(sheet, nodes)
+        if isinstance(census := self._request.population, Table):
+            from doable.data.sheet import Sheet
+
+            if isinstance(census.source, str | os.PathLike):
+                yield "Population", provenance.of_path(census.source)
+            else:
+                yield "Population", provenance.of_sheet(Sheet(census, nodes), nodes)
 
     def write(self, path: FilePath, sensitivity: "Sensitivity | str | None", check: bool) -> None:
         """Write the page."""
@@ -171,6 +178,7 @@ class Page:
             flaw = doable.find_flaw(proof, request.graph)
         if OBSERVATION in request.tables:
             checked = self._check() if check else "it was turned off"
+        census = request.population.sources if isinstance(request.population, Table) else ()
         page = html(
             "report.html",
             answer=answer,
@@ -183,6 +191,6 @@ class Page:
             seed=request.seed,
             inputs=list(self._fingerprints()),
             versions=provenance.versions(),
-            private=partial(provenance.without_folders, sources=[self._model, *self._sources().values()]),
+            private=partial(provenance.without_folders, sources=[self._model, *self._sources().values(), *census]),
         )
         write_text(path, [page])

@@ -15,6 +15,7 @@ import doable
 from doable.api.studies import Study
 from doable.core.errors import DoableError
 from doable.core.files import FilePath, as_path, place, reading
+from doable.core.names import indicated
 from doable.data.table import Table
 from doable.formats.models import Model
 from doable.graph.pag import PAG
@@ -70,6 +71,8 @@ def _source(source: object) -> str:
 
 def _literal(value: object) -> str:
     """Write an option's value; a learner by its kind."""
+    if isinstance(value, Table):
+        return _source(value)
     if isinstance(value, Study):
         arguments = _keywords({name: field for name, field in vars(value).items() if name != "data"})
         if value.data is not None:
@@ -137,7 +140,7 @@ def of_sheet(sheet: "Sheet", variables: Iterable[str]) -> Fingerprint:
     description, digest = f"a {type(sheet.declared.source).__name__}", hashlib.sha256()
     with suppress(DoableError, TypeError):  # pandas cannot hash a cell that holds a list
         for name in [*variables, *sheet.declared.design_columns]:
-            if sheet.find(name) is not None:
+            if not indicated(name) and sheet.find(name) is not None:
                 digest.update(ascii(name).encode())
                 digest.update(hash_pandas_object(sheet.raw(name), index=False).to_numpy().tobytes())
         return Fingerprint(f"{description} of {len(sheet):,} rows, the columns that are named", digest.hexdigest())
