@@ -21,10 +21,13 @@ MOST_VARIABLES = 5000  # the searches keep several matrices of all pairs
 FEWEST_ROWS = 20  # with fewer, the approximations behind the tests fail
 MOST_STATES = 50  # a pair with more has thousands of cells, which no edge could pay for
 _MOST_IMPUTED = 50_000  # rows of a large table; mixed or curved data count as no more in any case
+_MOST_IMPUTED_COLUMNS = 500  # each has a regression on the others, and all would take many minutes
+_NEGLIGIBLE_PER_ROOT = 0.5  # rows, for each root of the units; to drop so few moves nothing by a standard error
 _ID = re.compile(r"(?i:(?:.*[\W_])?(?:id|index|seqn|row)|unnamed: \d+)|.*[a-z]I[dD]")
 
 _LEFT_OUT = warning("id_column", "Left out {variables}, which only numbers the rows.")
 _OWN_STATE = assumption("does_not_apply", "{variables} is empty wherever {states}. That is read as a state of its own.")
+_DROPPED = warning("dropped_rows", "Dropped {rows}, too few to matter, as the table is too wide to impute.")
 _SAMPLED_FOR_GAPS = warning("sampled_rows", "There are too many rows to impute, so {rows:,} were drawn at random.")
 _SAMPLED = warning("sampled_rows", "There are too many distinct rows to count, so {rows:,} were drawn at random.")
 _WIDE = warning("more_columns_than_rows", "There are more columns than rows, so only the strongest edges can be found.")
@@ -51,8 +54,10 @@ def _without(data: Dataset, unwanted: Collection[str]) -> Dataset:
 
 def _completed(data: Dataset, seed: int, notes: list[Note]) -> Dataset:
     """Give the cells that do not apply one value, and impute the other empty ones."""
-    if all(map(data.gapless, data.columns)):
+    if not (incomplete := sum(not data.gapless(v) for v in data.columns)):
         return data
+    if len(data.columns) > _MOST_IMPUTED_COLUMNS:
+        return _complete_rows(data, incomplete, notes)
     if data.whole:  # each test allows for the imputations, and so needs its rows at hand
         data = replace(data.whole.sample(seed, False, _MOST_IMPUTED), whole=None)
         notes.append(_SAMPLED_FOR_GAPS.about(rows=len(data)))
@@ -63,6 +68,18 @@ def _completed(data: Dataset, seed: int, notes: list[Note]) -> Dataset:
             f"{quote(variable)} has too few filled cells to impute the others; leave it out with `ignore`"
         )
     return at_random(data, None, notes)
+
+
+def _complete_rows(data: Dataset, incomplete: int, notes: list[Note]) -> Dataset:
+    """Drop the incomplete rows of a table that is too wide to impute, if they are too few to matter."""
+    kept = data.having(data.columns)
+    if (left_out := data.counts.sum() - kept.counts.sum()) > _NEGLIGIBLE_PER_ROOT * np.sqrt(data.counts.sum()):
+        raise DoableError(
+            f"{counted(incomplete, 'column')} of {len(data.columns):,} have gaps, and at most "
+            f"{_MOST_IMPUTED_COLUMNS} columns are imputed together; leave some out with `ignore`, or fill them"
+        )
+    notes.append(_DROPPED.about(rows=counted(left_out, "incomplete row")))
+    return kept
 
 
 def read_columns(sheet: Sheet, ignore: Iterable[str], seed: int, notes: list[Note]) -> Dataset:
