@@ -30,7 +30,7 @@ _RENEWED_SHARE, _MOST_MOVES = 0.5, 6  # of a variable's cells, that its moves in
 # it more: this power of it.
 _MEMORY_POWER, _LONGEST_MEMORY = 0.6, 0.92
 # Where so much more of the information is missing than of the cells, those lie in a tail that fresh draws seldom reach.
-_SELECTIVE, _WALKS_IN_TAILS = 0.15, 3
+_SELECTIVE, _MOSTLY_LOST, _WALKS_IN_TAILS = 0.15, 0.55, 3
 _WALKING_BELOW = 0.2  # a rate of acceptance, under which small steps do better than fresh draws
 
 # The names under which the design enters the model. No variable can have them.
@@ -61,7 +61,9 @@ class Chain:
         lines = Lines(data, order)
         lost = lines.missing_information(self.gaps)
         self.memory = min(max(lost.values(), default=0) ** _MEMORY_POWER, _LONGEST_MEMORY)
-        self._selective = {v for v, rows in self.gaps.items() if lost[v] > _SELECTIVE + len(rows) / len(data)}
+        self._selective = {
+            v for v, rows in self.gaps.items() if lost[v] > max(_SELECTIVE + len(rows) / len(data), _MOSTLY_LOST)
+        }
         measurements = [v for v in self.gaps if not data[v].discrete and v not in self._of_clusters]
         for variable, cells in lines.guesses(measurements, self._rng).items():
             self.cells[variable][self.gaps[variable]] = cells

@@ -27,7 +27,7 @@ _STACKED_ROWS, _STACKED_PER_ROW, _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 20_000
 _FEWEST_INDEPENDENT = 8  # imputations, in effect
 _CHEAP_WORK = 2_000_000  # rows times variables times sweeps, which take about a fifth of a second
 _FEWEST_SWEEP_ROWS = 2000  # below this, the time of a sweep is the interpreter's
-_BURN_IN = 3  # times the chain's correlation time
+_BURN_IN = 2  # times the chain's correlation time
 
 _IMPUTED = remark("imputed", "{imputations} imputations of the empty cells from a joint model")
 _REPRESENTED = remark(

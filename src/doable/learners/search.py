@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from doable.core.arrays import Floats, Ints
-from doable.learners.features import Basis, Feature, Term, indicator, width_of
+from doable.learners.features import Basis, Feature, Term, basis_on, indicator, width_of
 from doable.learners.groups import grouping_variables, has_many_levels, with_group_effects
 from doable.learners.ridge import Response, Ridge, Tuned, intercept_only, tune
 from doable.learners.screens import ProductScreen, StepScreen, gradient_of
@@ -57,6 +57,13 @@ class Search:
         other = copy(self)
         other.basis = self.basis.with_features([*self.basis.features, *features], {name: cells})
         other.factors = {**self.factors, name: features[0]}
+        return other
+
+    def on_rows(self, rows: Ints) -> "Search":
+        """Give the same search on some of its rows."""
+        other = copy(self)
+        other.basis, other.response = basis_on(self.basis.features, self.basis.cells, rows), self.response.take(rows)
+        other.modifiers = self.modifiers
         return other
 
     @cached_property

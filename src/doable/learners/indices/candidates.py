@@ -1,5 +1,6 @@
 """Fits an index and its link together with a ridge's other terms, in rounds of optimising and tuning."""
 
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -49,6 +50,14 @@ class Candidate:
         self._damping, self._freedom, self._rounds = 0.01, float(self._active.sum()), 0
         self.features: list[Feature] = []
         self._retune(start, Link.spanning(standardised(form.value(self._z))[0]))
+
+    def moved_to(self, search: Search) -> "Candidate":
+        """Give the candidate on the rows of another search, to be improved from where it is."""
+        other = copy(self)
+        other._search, other._z = search, self.form.inputs.values(search.basis)
+        other._modifier_values = search.basis.design(self._modifiers)
+        other._retune(self.fit.ridge, self._link)
+        return other
 
     @property
     def index(self) -> Index:

@@ -1,9 +1,12 @@
 """Projection pursuit (Friedman & Stuetzle 1981) over several forms of index: adds them to a ridge while they pay."""
 
+import numpy as np
+
 from doable.learners.indices.candidates import Candidate, Index
+from doable.learners.indices.forms import Form
 from doable.learners.indices.signs import Signs
 from doable.learners.indices.starts import first_guesses, linear_score
-from doable.learners.ridge import Tuned, cost_of, saving_of
+from doable.learners.ridge import Ridge, Tuned, cost_of, saving_of, tune
 from doable.learners.search import Search
 
 _MOST_INDICES = 3
@@ -13,6 +16,8 @@ _SURVIVORS = (3, 2, 1, 1, 1, 1, 1, 1)  # of each round of the race between forms
 _PRICE_OF_AN_INDEX = 4.0  # in deviance, for having won the race
 _REFUND = 0.6  # the share of a first guess's price that it may get back, once it leaves out the inputs that do nothing
 _SETTLED = 3.0  # a gain in deviance that is not worth another round
+_RACE_ROWS = 3000  # of many more; the choice among forms was built on about so many
+_CLEAR = 50.0  # a gain in deviance on those rows; the form of a fainter index is chosen on all
 
 
 def pursue(search: Search, plain: Tuned, fit: Tuned) -> tuple[list[Index], Tuned]:
@@ -40,13 +45,33 @@ def _refined_index(signs: Signs, name: str) -> tuple[Index, Search, Tuned] | Non
     to_beat = cost_of(signs.fit, search.response) - _PRICE_OF_AN_INDEX
     # From a start without the fit's products, an index can be judged only once the search has put them back.
     limit = to_beat if start is signs.fit.ridge else float("inf")
-    best = _race([Candidate(search, start, form, name) for form in first_guesses(signs)], limit)
+    forms = first_guesses(signs)
+    best = _clear_on_a_sample(search, start, forms, name, limit)
+    best = best or _race([Candidate(search, start, form, name) for form in forms], limit)
     if best is None or best.cost > limit:
         return None
     search = search.with_covariate(name, best.basis.cells[name], best.features)
     fit = search.grow(best.fit)
     pays = saving_of(fit, signs.fit, search.response) > best.price + _PRICE_OF_AN_INDEX
     return (best.index, search, fit) if pays else None
+
+
+def _clear_on_a_sample(search: Search, start: Ridge, forms: list[Form], name: str, limit: float) -> Candidate | None:
+    """Hold the race on some of many rows, and polish its winner on all. Give None if so few cannot settle it."""
+    if search.basis.size < 2 * _RACE_ROWS:
+        return None
+    sample = search.on_rows(np.linspace(0, search.basis.size - 1, _RACE_ROWS).astype(np.int64))
+    to_beat = cost_of(tune(sample.basis, sample.response, start, [], len(search.free)), sample.response) - _CLEAR
+    best = _race([Candidate(sample, start, form, name) for form in forms], float("inf"))
+    if best is None or best.cost > to_beat:
+        return None
+    best = best.moved_to(search)
+    for _ in _SURVIVORS:
+        before = best.cost
+        best.improve()
+        if before - best.cost < _SETTLED * search.basis.size / _RACE_ROWS:
+            break
+    return best if best.bends and best.cost <= limit else None
 
 
 def _race(candidates: list[Candidate], limit: float) -> Candidate | None:
