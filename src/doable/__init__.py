@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from doable.estimation.fit import Fit as Fit
     from doable.estimation.flow import Flow as Flow
     from doable.estimation.request import Request as Request
+    from doable.estimation.strategies.curves import FollowUp as FollowUp
     from doable.estimation.summary import Supported as Supported
     from doable.formats.models import load as load
     from doable.formats.models import parse as parse
@@ -101,6 +102,7 @@ if TYPE_CHECKING:
     from doable.models.networks.network import BayesianNetwork as BayesianNetwork
     from doable.models.structural.fitted import FittedModel as FittedModel
     from doable.models.structural.model import StructuralModel as StructuralModel
+    from doable.models.structural.repeating import RepeatingModel as RepeatingModel
     from doable.render.drawing import draw as draw
     from doable.render.page import write_report as write_report
     from doable.render.picture import Picture as Picture
@@ -128,6 +130,8 @@ _HOMES = {
     "estimation.fit": ("Fit",),
     "estimation.request": ("Request",),
     "estimation.flow": ("Flow",),
+    "models.structural.repeating": ("RepeatingModel",),
+    "estimation.strategies.curves": ("FollowUp",),
     "estimation.summary": ("Supported",),
     "formats.models": ("load", "parse", "save"),
     "formats.networkx": ("from_networkx", "to_networkx"),

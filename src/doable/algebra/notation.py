@@ -25,7 +25,11 @@ from doable.core.names import NUMBER, Derived, outcome_text, quote, quote_state,
 
 def events_text(events: Events) -> str:
     """Write events as in `X=1, Z, W>2`."""
-    return ", ".join([quote(v) if state is None else f"{quote(v)}{op}{quote_state(state)}" for v, op, state in events])
+    return ", ".join([quote(v) + _condition_text(relation, state) for v, relation, state in events])
+
+
+def _condition_text(relation: str, state: str | None) -> str:
+    return "" if state is None else f" := {state}" if relation == ":=" else f"{relation}{quote_state(state)}"
 
 
 def comparison_outcome(event: Event) -> Derived:

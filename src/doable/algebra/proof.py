@@ -120,6 +120,8 @@ class Claim(NamedTuple):
         The distributions that the formula may use.
     known
         Under selection, the sets of variables whose joint distribution is known of the whole population.
+    times
+        The times over which a diagram that repeats is unrolled.
 
     Examples
     --------
@@ -132,6 +134,7 @@ class Claim(NamedTuple):
     formula: Expression
     regimes: tuple[Regime, ...] = (OBSERVATION,)
     known: Known = ()
+    times: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

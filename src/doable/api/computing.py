@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple, Unpack, cast
 import numpy as np
 
 from doable.algebra.expression import Expression, derived_outcomes, mentioned
+from doable.algebra.policies import has_policies
 from doable.algebra.proof import OBSERVATION
 from doable.api.identifying import decide
 from doable.api.reading import read_model
-from doable.api.request import Options, Request, read_request, refuse_unused
+from doable.api.request import Options, Request, is_about_strategies, read_request, refuse_unused
 from doable.api.results.answer import Answer, Grounds, Numbers
 from doable.core.arrays import Floats
 from doable.core.errors import DoableError
@@ -70,6 +71,17 @@ def compute(question: str | Expression, model: "Model | FilePath", **options: Un
 
 def answer_from_model(request: Request) -> Answer:
     """Answer a request from its model's numbers."""
+    model = read_model(request.model)  # type: ignore[arg-type]
+    if isinstance(model, Graph) or not is_about_strategies(request):
+        return _by_engines(request)
+    from doable.api import simulating
+
+    if isinstance(model, simulating.RepeatingModel):
+        return simulating.from_repeating_model(request, model, _by_engines)
+    return simulating.under_policies(request, model, _by_engines)
+
+
+def _by_engines(request: Request) -> Answer:
     model, asked, assume = read_model(request.model), request.question, request.assume  # type: ignore[arg-type]
     refuse_unused(request, {"level", "seed", *assume}, {}, "the model gives the value by itself")
     if isinstance(model, Graph):
@@ -108,7 +120,7 @@ class _Calculation:
         if any(term.population for term in terms):
             raise DoableError("a model describes one population; a term with @ needs the data of a study")
         needed = Rung.COUNTERFACTUAL if any(term.counterfactual for term in terms) else Rung.INTERVENTION
-        if model.rung >= needed:
+        if model.rung >= needed or has_policies(estimand.question):
             grounds = partial(_grounds, estimand, estimand.diagram)
             finish = partial(
                 Answer, estimand.asked, "identified", grounds=grounds, graph=estimand.diagram, request=self._request

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 from doable.algebra.expression import Effect, Expectation, Expression, Quantile
 from doable.api.classes import over_class
 from doable.api.identifying import WHY_UNUSED, decide
-from doable.api.request import Options, Request, read_request, refuse_unused
+from doable.api.request import Options, Request, is_about_strategies, read_request, refuse_unused
 from doable.api.results.answer import Answer
 from doable.core.cluster import cluster
 from doable.core.errors import DoableError
@@ -25,6 +25,7 @@ from doable.estimation.fit import Fit
 from doable.estimation.mediation import has_interventional_effects, is_mediation, with_whole_means
 from doable.estimation.plans import NoEstimator, Reread
 from doable.estimation.population import Uncovered
+from doable.estimation.request import declared
 from doable.estimation.sources import Source, source_for, where_covered, within_the_columns
 from doable.estimation.summary import Summary, summarise
 from doable.estimation.tables import StudyTables
@@ -104,6 +105,14 @@ def answer_from_data(request: Request) -> Answer:
         )
     if request.learner is not None:
         check_learner(request.learner)
+    if is_about_strategies(request) or any(declared(table).events for table in request.tables.values()):
+        from doable.api.emulating import from_data
+
+        return from_data(request, _by_plans)
+    return _by_plans(request)
+
+
+def _by_plans(request: Request) -> Answer:
     with cluster(request.scheduler):
         route = _Route(request)
         answer = over_class(request, route.identify, route.answer)
@@ -286,6 +295,6 @@ class _Route:
     def _sampling(self) -> Note:
         tables = [sheet.declared for sheet in self._tables.sheets.values()]
         return _INDEPENDENT.about(
-            units="clusters" if any(table.clusters for table in tables) else "units",
+            units="clusters" if any(table.cluster_columns for table in tables) else "units",
             within=", within each stratum" if any(table.strata for table in tables) else "",
         )

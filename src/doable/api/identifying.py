@@ -7,7 +7,7 @@ from typing import Unpack
 from doable.algebra.expression import Effect, Expression, derived_outcomes, without_log_or_exp
 from doable.algebra.proof import Regime
 from doable.api.classes import DIAGRAM_IS_RIGHT, over_class, undecided
-from doable.api.request import Options, Request, read_request, refuse_unused
+from doable.api.request import Options, Request, is_about_strategies, read_request, refuse_unused
 from doable.api.results.answer import Answer, Grounds
 from doable.core.files import FilePath
 from doable.core.names import names
@@ -23,7 +23,7 @@ from doable.identification.derived import of_inputs
 from doable.identification.hedge import Clash, Undecided, Unidentified, Unrecovered
 from doable.identification.questions import Identification
 
-_POSITIVITY = assumption("positivity", "Every group that the formula conditions on occurs (positivity).")
+POSITIVITY = assumption("positivity", "Every group that the formula conditions on occurs (positivity).")
 WHY_UNUSED = {
     "monotone": "it is used only for PN, PS and PNS",
     "partially linear": "it is used only with data",
@@ -59,6 +59,10 @@ def identify(question: str | Expression, model: "Model | PAG | FilePath", **opti
 
 def answer_from_diagram(request: Request) -> Answer:
     """Identify a request's question in every diagram that its graph stands for."""
+    if is_about_strategies(request):
+        from doable.api.strategies import from_diagram
+
+        return from_diagram(request)
     used = {"experiments"}
 
     def answer(diagram: Graph) -> Answer:
@@ -93,7 +97,7 @@ def decide(
     if identified.by_instrument:
         notes = [DIAGRAM_IS_RIGHT, LINEAR, *notes]
     elif identified.formula != question:
-        notes = [DIAGRAM_IS_RIGHT, _POSITIVITY, *notes]
+        notes = [DIAGRAM_IS_RIGHT, POSITIVITY, *notes]
     grounds = Grounds(identified.formula, identified.prove)
     return Answer(asked, "identified", notes=notes, grounds=lambda: grounds), identified
 

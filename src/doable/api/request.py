@@ -8,6 +8,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, TypedDict
 
 from doable.algebra.expression import Expression
+from doable.algebra.policies import has_policies
 from doable.algebra.proof import OBSERVATION, Regime
 from doable.api.numbers import check_options
 from doable.api.reading import read_assumptions, read_class, read_question
@@ -17,7 +18,7 @@ from doable.core.files import FilePath
 from doable.core.names import listing, quote
 from doable.data.table import Table, as_table
 from doable.estimation.methods import METHODS
-from doable.estimation.request import Limits
+from doable.estimation.request import Limits, declared
 from doable.estimation.request import Request as Request
 from doable.formats.models import Model
 from doable.graph.graph import Graph, Names
@@ -75,8 +76,9 @@ def read_request(
         raise DoableError("encoding is for a table or a model that is given as a path")
     loaded = read_class(model, model_encoding)
     graph = loaded.graph
-    asked, assume = read_question(question, graph), read_assumptions(options.get("assume") or ())
     regimes, tables = _read_sources(graph, data, options)
+    endings = [v for table in tables.values() for v in declared(table).events.values()]
+    asked, assume = read_question(question, graph, endings), read_assumptions(options.get("assume") or ())
     population, known = _take_population(tables, graph), _read_known(options.get("population"), graph, bool(tables))
     adjust, method = _read_adjust(options.get("adjust"), graph), _read_method(options.get("method"))
     limits, learner, scheduler = (
@@ -115,6 +117,11 @@ def read_request(
         population,
         known,
     )
+
+
+def is_about_strategies(request: Request) -> bool:
+    """Tell whether a request's diagram repeats, or its question has a policy."""
+    return getattr(request.graph, "repeats", False) or has_policies(request.question)
 
 
 def refuse_unused(request: Request, used: Set[str], reasons: Mapping[str, str], otherwise: str = "") -> None:

@@ -46,11 +46,17 @@ def sensitivity(
     if not isinstance(question, Answer):
         if model is None:
             raise DoableError("sensitivity takes an answer, or a question with its model and data")
-        return with_unseen(estimate(question, model, data, **options), assess)
+        return _assessed(estimate(question, model, data, **options))
     if model is not None or data is not None or options:
         raise DoableError("an answer holds its own model, data and options; give sensitivity the answer alone")
-    if question.fit is None and question.n is not None:
+    if question.fit is None and question.n is not None and question.request is None:
         raise DoableError("this answer has left the process that fitted it; ask the question again")
     if question.request is not None and not question.request.tables:
         raise DoableError("sensitivity needs data")
-    return with_unseen(question, assess)
+    return _assessed(question)
+
+
+def _assessed(answer: Answer) -> Sensitivity:
+    if answer.follow_up is not None:
+        raise DoableError("sensitivity does not take a time to an event, a long table or a policy on many values")
+    return with_unseen(answer, assess)

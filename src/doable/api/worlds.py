@@ -1,6 +1,7 @@
 """New models and new units from a model: interventions, samples and counterfactual rows."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, TypeVar, overload
 
 from doable.api.numbers import check_options
@@ -9,16 +10,18 @@ from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.formats.models import Model
 from doable.graph.graph import Graph
+from doable.graph.repeating import USUAL_TIMES
 from doable.models.networks.network import BayesianNetwork
 from doable.models.protocol import CausalModel, Changes
 from doable.models.structural.fitted import FittedModel
 from doable.models.structural.interventions import intervened_diagram
 from doable.models.structural.model import StructuralModel
+from doable.models.structural.repeating import RepeatingModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_Kind = TypeVar("_Kind", Graph, BayesianNetwork, StructuralModel, FittedModel)
+_Kind = TypeVar("_Kind", Graph, BayesianNetwork, StructuralModel, RepeatingModel, FittedModel)
 
 
 def read_changes(changes: object, name: str = "do") -> Changes:
@@ -35,6 +38,8 @@ def read_causal_model(model: "Model | FilePath", call: str) -> CausalModel:
     model = read_model(model)
     if isinstance(model, Graph):
         raise DoableError(f"{call} needs a model with numbers, and a diagram holds none; fit it to data first")
+    if isinstance(model, RepeatingModel):
+        raise DoableError(f"{call} needs a model with an end; unroll this one, as in model.unrolled(['0', '1', '2'])")
     return model
 
 
@@ -116,7 +121,9 @@ def to_network(model: "Model | FilePath") -> BayesianNetwork:
     return read_causal_model(model, "to_network").to_network()
 
 
-def sample(model: "Model | FilePath", n: int, do: Changes | None = None, seed: int = 0) -> "pd.DataFrame":
+def sample(
+    model: "Model | FilePath", n: int, do: Changes | None = None, seed: int = 0, times: int | None = None
+) -> "pd.DataFrame":
     """Draw independent units from a model.
 
     Parameters
@@ -129,6 +136,9 @@ def sample(model: "Model | FilePath", n: int, do: Changes | None = None, seed: i
         Interventions, as `intervene` takes them.
     seed
         The same seed gives the same rows.
+    times
+        For a model that repeats, how many times to follow each unit for; by default 10. The result is then a long
+        table with the columns `id` and `time`, in which a unit's rows end with an event or a censoring.
 
     Returns
     -------
@@ -141,14 +151,20 @@ def sample(model: "Model | FilePath", n: int, do: Changes | None = None, seed: i
     >>> sample(doable.parse("X := Bernoulli(0.5); Y := 2 * X"), 3, do={"X": 1}).Y.tolist()
     [2, 2, 2]
     """
-    return next(sample_blocks(model, n, do, seed, None))
+    return next(sample_blocks(model, n, do, seed, None, times))
 
 
 def sample_blocks(
-    model: "Model | FilePath", n: int, do: Changes | None, seed: int, cells: int | None
+    model: "Model | FilePath", n: int, do: Changes | None, seed: int, cells: int | None, times: int | None = None
 ) -> Iterator["pd.DataFrame"]:
     """Give the rows of `sample` in one or more blocks, each of about so many `cells`; None means one block."""
     check_options(0.95, seed)
+    if isinstance(model := read_model(model), RepeatingModel):
+        if times is not None and (isinstance(times, bool) or not isinstance(times, Integral)):
+            raise DoableError(f"times is a whole number, not {times!r}")
+        return model.intervene(read_changes(do)).long_frames(n, USUAL_TIMES if times is None else times, seed, cells)
+    if times is not None:
+        raise DoableError("times has no use here, as the model does not repeat; leave it out")
     return read_causal_model(model, "sample").sample_blocks(n, read_changes(do), seed, cells)
 
 

@@ -45,6 +45,14 @@ class TableFlags:
         The encoding of a text table or, if there is no table, of the model; such as cp1252. By default, UTF-8.
     sheet
         The sheet of a workbook, if several could hold the data.
+    id
+        The column that says which unit a row of a long table is of.
+    time
+        The column that says which time a row of a long table is of.
+    events
+        A time to an event, and the column that says how it ended, as in Months=Died.
+    entry
+        The column of the times at which units came under observation.
     population
         Whom a selected sample was drawn from: a census, as census.csv or "census.csv; weights=w"; or a known share,
         as Y=1:0.01. Repeat it for each share.
@@ -62,6 +70,10 @@ class TableFlags:
     rename: Many = None
     encoding: str | None = None
     sheet: str | None = None
+    id: str | None = None
+    time: str | None = None
+    events: Many = None
+    entry: str | None = None
     population: Many = None
     scheduler: str | None = None
 
@@ -90,6 +102,10 @@ class TableFlags:
             rename=rename,
             encoding=self.encoding,
             sheet=self.sheet,
+            id=self.id,
+            time=self.time,
+            events=assigned("events", self.events, "Months=Died"),
+            entry=self.entry,
             population=self._population(),
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 # \w leaves out combining marks, which many scripts need inside a word.
 LETTER = r"[\w.\u0300-\u036f\u0483-\u0489\u0591-\u05c7\u064b-\u065f\u0900-\u109f\u1780-\u17d3\u3099\u309a]"
@@ -10,6 +11,8 @@ NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 INDICATORS = ("missing", "selected")  # the words that make an indicator of a variable, as in missing(X)
 _INDICATOR = re.compile(rf'(missing|selected)\(({LETTER}+|"(?:[^"\\]|\\.)+")\)')
+TIME = r'(?:t(?:\s*+[-+]\s*+[0-9]{1,6})?|[+-]?[0-9]+(?:\.[0-9]+)?|"[0-9][0-9T:. -]*")'  # within square brackets
+_TIMED = re.compile(rf'({LETTER}+|"(?:[^"\\]|\\.)+")\[({TIME})\]')
 _ESCAPE = re.compile(r'\\(["\\]|u[0-9a-fA-F]{4})')
 
 
@@ -24,7 +27,7 @@ def quote(name: str) -> str:
     >>> print(quote("Age"), quote("blood pressure"))
     Age "blood pressure"
     """
-    if WORD.fullmatch(name) or isinstance(name, Potential | Derived) or indicated(name):
+    if WORD.fullmatch(name) or isinstance(name, Potential | Derived) or indicated(name) or timed(name):
         return name
     return in_quotes(name)
 
@@ -51,9 +54,40 @@ def indicated(name: str) -> tuple[str, str] | None:
     return (found[1], variable) if indicator(found[1], variable) == name else None
 
 
+def at_time(variable: str, time: str) -> str:
+    """Name a variable at a time, which is `t`, one such as `t-1`, a number, or a date in quotes.
+
+    >>> print(at_time("blood pressure", "t - 1"), at_time("Y", "7.0"))
+    "blood pressure"[t-1] Y[7]
+    """
+    if time[0] == "t":
+        time = f"t{-lag:+}" if (lag := lag_of(time)) else "t"
+    elif time[0] != '"':
+        time = spell(float(time))
+    return f"{variable if WORD.fullmatch(variable) else in_quotes(variable)}[{time}]"
+
+
+def lag_of(time: str) -> int | None:
+    """Say how far a time such as `t-1` lies back; None for a time that is given as it is."""
+    return -int("".join(time[1:].split()) or 0) if time[0] == "t" else None
+
+
+@lru_cache(maxsize=2**16)
+def _timed(name: str) -> tuple[str, str] | None:
+    if not (found := _TIMED.fullmatch(name)):
+        return None
+    variable = unquote(found[1]) if found[1].startswith('"') else found[1]
+    return (variable, found[2]) if at_time(variable, found[2]) == name else None
+
+
+def timed(name: str) -> tuple[str, str] | None:
+    """Give the variable and the time of a name such as `L[t-1]` or `Y[7]`; None for any other name."""
+    return _timed(name) if name.endswith("]") and not isinstance(name, Potential) else None
+
+
 def quote_state(state: str) -> str:
     """Write a state as the language reads it: like a name, but a signed number needs no quotes."""
-    return state if NUMBER.fullmatch(state) else in_quotes(state) if indicated(state) else quote(state)
+    return state if NUMBER.fullmatch(state) else in_quotes(state) if indicated(state) or timed(state) else quote(state)
 
 
 def unquote(literal: str) -> str:
@@ -130,6 +164,23 @@ class Derived(str):
 
     def __getnewargs__(self) -> tuple[object, ...]:  # type: ignore[override]
         return self.text, self.inputs, self.comparison
+
+
+class Policy(str):
+    """A mechanism that takes the place of a variable's own, as in `do(X := X + 1)`. As a string, it is its text.
+
+    `inputs` are the variables that it reads.
+    """
+
+    inputs: tuple[str, ...]
+
+    def __new__(cls, text: str, inputs: Iterable[str]) -> "Policy":
+        made = super().__new__(cls, text)
+        made.inputs = tuple(inputs)
+        return made
+
+    def __getnewargs__(self) -> tuple[str, tuple[str, ...]]:  # type: ignore[override]
+        return str(self), self.inputs
 
 
 def outcome_text(variable: str) -> str:

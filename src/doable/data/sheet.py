@@ -57,6 +57,7 @@ class Sheet:
             return
         self.declared, self.notes, self._verbatim = declared, [], verbatim
         named = [*declared.design_columns, *declared.categorical, *declared.continuous, *declared.missing]
+        named += filter(None, (declared.id, declared.time, declared.entry, *declared.events.values()))
         self._table = table = open_table(declared, [*expected, *named, *declared.rename], verbatim)
         self._header = Header(table.header, table.source, expected, declared.rename)
         self.source, self.header, self.row = table.source, self._header.names, table.row
@@ -64,6 +65,8 @@ class Sheet:
         self._continuous = {self.require(name, "It is listed in `continuous`.") for name in declared.continuous}
         self._missing = {self.require(v, "It is listed in `missing`."): codes for v, codes in declared.missing.items()}
         self._continuous.update(map(self.require, filter(None, (declared.counts, declared.weights))))
+        self._categorical.update(map(self.require, filter(None, (declared.id, declared.time))))
+        self._continuous.update(map(self.require, filter(None, (*declared.events, declared.entry))))
         self._design = {self.require(name) for name in declared.design_columns}
         for position in self._categorical & self._continuous:
             raise DoableError(f"{quote(self.header[position])} cannot be both categorical and continuous")

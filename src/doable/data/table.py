@@ -40,6 +40,13 @@ class Table:
         The encoding of a text, SPSS, SAS or Stata file, such as "cp1252".
     sheet
         The name of a workbook's sheet.
+    id, time
+        The columns of a long table, which has a row for each unit and time. `id` is the default cluster.
+    events
+        For a variable that is a time to an event, the column that says how it ended, as in `{"Months": "Died"}`.
+        0, no, false and "censored" say that no event came; any other state is a kind of event.
+    entry
+        The column of the times at which units came under observation, if not all did at time 0.
     population
         What is known of those from whom a selected sample was drawn: a table on some variables, such as a census,
         which may be a `Table` with a design of its own; or shares, such as `{"Y=1": 0.01}`.
@@ -64,6 +71,10 @@ class Table:
     rename: Mapping[str, str]
     encoding: str | None
     sheet: str | None
+    id: str | None
+    time: str | None
+    events: Mapping[str, str]
+    entry: str | None
     population: "Table | Mapping[str, float] | None"
 
     def __init__(
@@ -80,6 +91,10 @@ class Table:
         rename: Mapping[str, str] | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        id: str | None = None,
+        time: str | None = None,
+        events: Mapping[str, str] | None = None,
+        entry: str | None = None,
         population: object = None,
         **mistyped: NoReturn,
     ) -> None:
@@ -101,6 +116,10 @@ class Table:
             rename=_rename(rename),
             encoding=_text("encoding", encoding, "be a name, such as 'cp1252'"),
             sheet=_text("sheet", sheet, "be the name of a sheet"),
+            id=_text("id", id, "name one column"),
+            time=_text("time", time, "name one column"),
+            events=_events(events),
+            entry=_text("entry", entry, "name one column"),
             population=_population(population),
         )
         self._refuse_contradictions()
@@ -122,6 +141,8 @@ class Table:
     @property
     def cluster_columns(self) -> tuple[str, ...]:
         """The columns of clusters: none, one or two."""
+        if self.clusters is None and self.id is not None:
+            return (self.id,)
         return (self.clusters,) if isinstance(self.clusters, str) else self.clusters or ()
 
     @property
@@ -131,6 +152,10 @@ class Table:
         return tuple(name for name in named if name is not None)
 
     def _refuse_contradictions(self) -> None:
+        if self.time is not None and self.time == self.id:
+            raise DoableError(f"{quote(self.time)} cannot be both the id and the time")
+        if self.entry is not None and not self.events:
+            raise DoableError("entry is the start of a time to an event; name that too, as in events={'Age': 'Died'}")
         if both := [name for name in self.categorical if name in self.continuous]:
             raise DoableError(f"{names(both)} cannot be both categorical and continuous")
         if twice := _repeated(self.design_columns):
@@ -215,6 +240,16 @@ def _rename(value: object) -> dict[str, str]:
     if twice := _repeated(list(rename.values())):
         raise DoableError(f"rename gives two columns the name {quote(twice[0])}")
     return rename
+
+
+def _events(value: object) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for pair in value.items() for name in pair):
+        raise DoableError(f"events maps a time to how it ended, as in {{'Months': 'Died'}}; got {_described(value)}")
+    for time in (time for time in value if time in value.values()):
+        raise DoableError(f"{quote(time)} cannot be both a time to an event and the way in which one ended")
+    return dict(value)
 
 
 def _population(value: object) -> Table | dict[str, float] | None:

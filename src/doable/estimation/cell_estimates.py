@@ -34,20 +34,31 @@ def estimate_from_cells(
     possible: tuple[float, float] = (-np.inf, np.inf),
 ) -> Estimate:
     """Make a table from the value and the influence function of each cell; None is any `possible` value."""
-    shape, rows = sample.shape(axes), len(sample.data)
+    return table_of_cells(term, axes, sample.shape(axes), cells, sample.data, possible)
+
+
+def table_of_cells(
+    term: Term,
+    axes: tuple[str, ...],
+    shape: tuple[int, ...],
+    cells: Sequence[tuple[float, Floats | Influence] | None],
+    data: Dataset,
+    possible: tuple[float, float],
+) -> Estimate:
+    """Do the same for a table of any `shape`, whose cells were estimated from some `data`."""
     known = np.reshape([cell is not None for cell in cells], shape)
     value = np.reshape([np.clip(cell[0], *possible) if cell else 1.0 for cell in cells], shape)
     span = None if known.all() else (np.where(known, value, possible[0]), np.where(known, value, possible[1]))
 
     def influence(gradient: Floats) -> Influence:
-        total = Influence(np.zeros(rows))
+        total = Influence(np.zeros(len(data)))
         for slope, cell in zip(gradient.ravel(), cells, strict=True):
             if slope and cell:
                 part = cell[1] if isinstance(cell[1], Influence) else Influence(cell[1])
                 total = added(total, part.scaled(slope))
         return total
 
-    return Estimate(term, ValueTable(axes, value, span), sample.data.units, influence)
+    return Estimate(term, ValueTable(axes, value, span), data.units, influence)
 
 
 def effective_size(data: Dataset, weights: Floats) -> float:
@@ -56,14 +67,14 @@ def effective_size(data: Dataset, weights: Floats) -> float:
     return float(data.mass @ weights) ** 2 / squares if squares else 0.0
 
 
-def small_sample_variance(data: Dataset, weights: Floats, residuals: Floats) -> float:
+def small_sample_variance(data: Dataset, weights: Floats, residuals: Floats) -> Floats:
     """Give what to add to the variance of a weighted sum of residuals, when a few heavy weights carry it.
 
     That variance is itself uncertain, so the addition widens a normal interval to Student's, with Satterthwaite's
-    degrees of freedom.
+    degrees of freedom. There may be several lines of residuals.
     """
     squares = (data.weights * weights) ** 2
     if not (total := float(data.counts @ squares)):
-        return 0.0
+        return np.zeros(residuals.shape[:-1])
     degrees_of_freedom = 1 / float(data.counts @ (squares / total) ** 2)
-    return _STUDENT * float(data.counts @ (squares * residuals**2)) / degrees_of_freedom
+    return np.asarray(_STUDENT * (residuals**2 @ (data.counts * squares)) / degrees_of_freedom)

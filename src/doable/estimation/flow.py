@@ -115,16 +115,19 @@ def flows_of(
         used.setdefault(tables.main, units - sum(used.values()))  # a study may have been reweighted to its rows
     otherwise = "as the estimate does not need them" if units else "as there is no estimate"
     return [
-        _flow(study_name((regime.do, regime.population)), sheet, graph, used.get(sheet, 0.0), notes, otherwise)
+        flow_of_table(study_name((regime.do, regime.population)), sheet, graph, used.get(sheet, 0.0), notes, otherwise)
         for regime, sheet in tables.sheets.items()
     ]
 
 
-def _flow(name: str, sheet: Sheet, graph: Graph | PAG, used: float, notes: Sequence[Note], otherwise: str) -> Flow:
+def flow_of_table(
+    name: str, sheet: Sheet, graph: Graph | PAG, used: float, notes: Sequence[Note], otherwise: str
+) -> Flow:
+    """Count one table's rows. The `notes` tell why an estimate left some out; the rest are left out `otherwise`."""
     diagram, columns = graph if isinstance(graph, Graph) else None, _readable_columns(sheet, graph)
     units = usable = sheet.units()
     patterns, inapplicable = Counter[tuple[str, ...]]({(): units}), Counter[str]()
-    if sheet.declared.design_columns or not all(column.present.all() for column in columns):
+    if sheet.declared.design_columns or sheet.declared.id or not all(column.present.all() for column in columns):
         data = sheet.dataset([column.name for column in columns], sampled=True, tallies=False)
         rules = {v: rules for v, rules in find_rules(data, diagram).items() if not (diagram and v in diagram.missing)}
         count = partial(_count_gaps, rules)

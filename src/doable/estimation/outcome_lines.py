@@ -9,6 +9,14 @@ from doable.estimation.cell_estimates import CellEstimate
 from doable.estimation.imagined import further_unit
 
 
+def with_rare_events(cell: CellEstimate, effective_units: float) -> CellEstimate:
+    """Allow for the events that the units behind an estimated probability may happen to lack."""
+    moves = np.array([[0.0, 1.0]]) - np.clip(cell.value, 0, 1)
+    further = further_unit(moves, np.array([[1 / effective_units]]))
+    unseen = float(np.hypot(cell.influence.unseen, further.imagined))
+    return cell._replace(influence=cell.influence._replace(unseen=unseen, further=further))
+
+
 class OutcomeLines:
     """The `lines` to average: a standardised number, or else indicators of events."""
 
@@ -25,12 +33,7 @@ class OutcomeLines:
 
     def with_rare_events(self, cell: CellEstimate, effective_units: float) -> CellEstimate:
         """Allow for the events that a sample may happen to lack; a number has none."""
-        if not self._are_events:
-            return cell
-        moves = np.array([[0.0, 1.0]]) - np.clip(cell.value, 0, 1)
-        further = further_unit(moves, np.array([[1 / effective_units]]))
-        unseen = float(np.hypot(cell.influence.unseen, further.imagined))
-        return cell._replace(influence=cell.influence._replace(unseen=unseen, further=further))
+        return with_rare_events(cell, effective_units) if self._are_events else cell
 
     def restored(self, cell: CellEstimate) -> CellEstimate:
         """Turn the mean of a line into the term's value."""

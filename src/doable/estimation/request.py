@@ -56,3 +56,8 @@ class Request:
     def graph(self) -> Graph | PAG:
         """The model's diagram."""
         return self.model.graph
+
+
+def declared(table: "Table | Sheet") -> "Table":
+    """Give what a table says of itself, whether it is open or not."""
+    return getattr(table, "declared", table)  # type: ignore[arg-type]

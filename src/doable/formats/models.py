@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from doable.models.networks.network import BayesianNetwork
     from doable.models.structural.fitted import FittedModel
     from doable.models.structural.model import StructuralModel
+    from doable.models.structural.repeating import RepeatingModel
 
-Model: TypeAlias = "Graph | BayesianNetwork | StructuralModel | FittedModel"
-Loaded: TypeAlias = "Graph | PAG | BayesianNetwork | StructuralModel | FittedModel | Proof"
+Model: TypeAlias = "Graph | BayesianNetwork | StructuralModel | RepeatingModel | FittedModel"
+Loaded: TypeAlias = "Graph | PAG | BayesianNetwork | StructuralModel | RepeatingModel | FittedModel | Proof"
 
 MOST_BYTES = 2**29  # a model file is held in memory whole, so a larger one, unzipped, is refused
 _READERS = {
@@ -268,12 +269,13 @@ def _written(thing: "Model | PAG | Proof", ending: str) -> str:
     from doable.models.networks.network import BayesianNetwork
     from doable.models.structural.fitted import FittedModel
     from doable.models.structural.model import StructuralModel
+    from doable.models.structural.repeating import RepeatingModel
 
     if not isinstance(thing, native.AnyModel | PAG):
         raise DoableError(f"save takes a model or a proof, and then a path; not a {type(thing).__name__}")
     if ending in (".doable", ".json"):
         return native.write_native(thing)
-    if ending in (".scm", ".txt") and isinstance(thing, StructuralModel):
+    if ending in (".scm", ".txt") and isinstance(thing, StructuralModel | RepeatingModel):
         return native.structural_text(thing)
     network = thing.distribution if isinstance(thing, FittedModel) and thing.causal and not thing.rival else thing
     if ending in _NETWORK_WRITERS and isinstance(network, BayesianNetwork):

@@ -5,33 +5,39 @@ from typing import Any
 
 from doable.core.errors import DoableError
 from doable.core.names import quote
-from doable.graph.graph import MARKS, Graph
+from doable.graph.graph import ENDING_MARKS, MARKS, Graph
 from doable.graph.pag import PAG
+from doable.graph.repeating import relative
 from doable.models.networks.network import BayesianNetwork
 from doable.models.structural.fitted import FittedModel
 from doable.models.structural.mechanism import Apply, Curve, Lookup, parts
 from doable.models.structural.model import StructuralModel
 from doable.models.structural.parsing import parse_mechanisms
+from doable.models.structural.repeating import RepeatingModel
 
-FORMAT, VERSION = "doable model", 1
+FORMAT, VERSION = "doable model", 2  # the second adds models that repeat; the others are still written as the first
 _SUPPORT = "# support of the fit: "  # a comment, so that the equations stay plain text in the model language
-AnyModel = Graph | BayesianNetwork | StructuralModel | FittedModel
+AnyModel = Graph | BayesianNetwork | StructuralModel | RepeatingModel | FittedModel
 
 
-def structural_text(model: StructuralModel) -> str:
+def structural_text(model: StructuralModel | RepeatingModel) -> str:
     """Write a structural model, refusing one that holds Python code."""
     for v, mechanism in model.mechanisms.items():
         if any(isinstance(p, Apply) and not isinstance(p.function, str | Curve | Lookup) for p in parts(mechanism)):
             raise DoableError(
                 f"the mechanism of {quote(v)} is a Python callable, which cannot be saved; write it as text"
             )
-    support = f"{_SUPPORT}{json.dumps(model.support.to_dict())}\n" if model.support else ""
-    return f"{model}\n{support}"
+    if isinstance(model, StructuralModel) and model.support:
+        return f"{model}\n{_SUPPORT}{json.dumps(model.support.to_dict())}\n"
+    return f"{model}\n"
 
 
-def parse_structural(text: str) -> StructuralModel:
+def parse_structural(text: str) -> StructuralModel | RepeatingModel:
     """Read what `structural_text` writes."""
-    model = StructuralModel(*parse_mechanisms(text))
+    mechanisms, marks = parse_mechanisms(text)
+    if any(map(relative, mechanisms)) or any(marks[mark] for mark in ENDING_MARKS):
+        return RepeatingModel(mechanisms, marks)
+    model = StructuralModel(mechanisms, marks["latent"])
     if not (line := text.partition(f"\n{_SUPPORT}")[2].partition("\n")[0]):
         return model
     from doable.models.structural.support import Support
@@ -48,7 +54,8 @@ def parse_structural(text: str) -> StructuralModel:
 
 def write_native(model: AnyModel | PAG) -> str:
     """Write any model."""
-    return json.dumps({"format": FORMAT, "version": VERSION, "model": _encoded(model)}, ensure_ascii=False) + "\n"
+    version = VERSION if getattr(model.graph, "repeats", False) else 1
+    return json.dumps({"format": FORMAT, "version": version, "model": _encoded(model)}, ensure_ascii=False) + "\n"
 
 
 def _encoded(model: AnyModel | PAG) -> dict[str, Any]:
@@ -58,11 +65,11 @@ def _encoded(model: AnyModel | PAG) -> dict[str, Any]:
         parts = ("nodes", "edges", "bidirected", "undirected", "half_directed")
         return {"kind": "pag", **{part: getattr(model, part) for part in parts}, **layout}
     graph = model.graph
-    if isinstance(model, StructuralModel):
+    if isinstance(model, StructuralModel | RepeatingModel):
         return {"kind": "structural", "text": structural_text(model)}
     if isinstance(model, Graph):
         edges = {"edges": graph.edges, "bidirected": graph.bidirected, "undirected": graph.undirected}
-        marks = {mark: graph.sort(graph.marked(mark)) for mark in MARKS}
+        marks = {mark: graph.sort(graph.marked(mark)) for mark in MARKS if graph.repeats or mark not in ENDING_MARKS}
         latent = graph.sort(graph.latent)
         return {"kind": "diagram", "nodes": graph.nodes, **edges, "latent": latent, "marks": marks, **layout}
     if isinstance(model, BayesianNetwork):
@@ -92,8 +99,10 @@ def _encoded(model: AnyModel | PAG) -> dict[str, Any]:
 
 def read_native(document: dict[str, Any]) -> AnyModel:
     """Read a model from the JSON that `write_native` writes."""
-    if document.get("version") != VERSION:
-        raise DoableError(f"this is of version {document.get('version')!r}; this release reads version {VERSION}")
+    if document.get("version") not in (1, VERSION):
+        raise DoableError(
+            f"this is of version {document.get('version')!r}; this release reads versions 1 and {VERSION}"
+        )
     model: AnyModel = _decoded(document["model"])
     return model
 
@@ -108,7 +117,7 @@ def _decoded(plain: dict[str, Any]) -> Any:
     graph, distribution, rival = (plain[name] and _decoded(plain[name]) for name in ("graph", "distribution", "rival"))
     if (
         not isinstance(graph, Graph)
-        or isinstance(distribution, Graph | PAG | FittedModel)
+        or isinstance(distribution, Graph | PAG | FittedModel | RepeatingModel)
         or set(graph.observed) != set(distribution.graph.observed)
     ):
         raise ValueError("the diagram and the distribution do not match")

@@ -7,7 +7,7 @@ from doable.core.names import printable, quote
 from doable.graph.attributes import DRAWN, from_networkx, links_of, nodes_of
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
-from doable.graph.separation import HasGraph, graph_of
+from doable.graph.separation import HasGraph, drawn_graph
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -39,7 +39,7 @@ def to_networkx(model: HasGraph | PAG) -> "nx.DiGraph[str]":
     """
     import networkx as nx
 
-    graph = model if isinstance(model, PAG) else graph_of(model)
+    graph = model if isinstance(model, PAG) else drawn_graph(model)
     links = links_of(graph)
     links += [(b, arrow, a) for a, arrow, b in links if arrow not in ("->", "@->")]
     parallel = len({(a, b) for a, _, b in links}) < len(links)

@@ -1,11 +1,13 @@
 """Proofs as JSON. Expressions are stored in the question language."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from doable.algebra.proof import Claim, Proof, Regime, Separation, Step
 from doable.core.errors import DoableError
+from doable.core.names import TIME
 from doable.models.questions import read_text
 
 FORMAT, VERSION = "doable proof", 1
@@ -24,6 +26,8 @@ def proof_to_list(proof: Sequence[Step]) -> list[dict[str, Any]]:
                 {"do": sorted(regime.do), "population": regime.population, "differs": sorted(regime.differs)}
                 for regime in step.claim.regimes
             ]
+            if step.claim.times:
+                plain["times"] = list(step.claim.times)
             if step.claim.known:
                 plain["known"] = [sorted(variables) for variables in step.claim.known]
         steps.append(plain)
@@ -58,6 +62,7 @@ def _step(plain: dict[str, Any]) -> Step:
     if "formula" in plain:
         regimes = (Regime(_names(r["do"]), _text(r["population"]), _names(r["differs"])) for r in plain["regimes"])
         claim = Claim(read_text(_text(plain["formula"])), tuple(regimes), tuple(map(_names, plain.get("known", ()))))
+        claim = claim._replace(times=tuple(map(_time, plain.get("times", ()))))
     return Step(_text(plain["rule"]), read_text(_text(plain["expression"])), separation, claim)
 
 
@@ -71,3 +76,9 @@ def _names(value: object) -> frozenset[str]:
     if not isinstance(value, list):
         raise TypeError(f"{type(value).__name__} in place of a list")
     return frozenset(map(_text, value))
+
+
+def _time(value: object) -> str:
+    if not re.fullmatch(TIME, time := _text(value)) or time[0] == "t":
+        raise ValueError(f"{time} is no time")
+    return time

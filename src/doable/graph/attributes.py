@@ -8,6 +8,7 @@ from doable.core.errors import DoableError
 from doable.core.names import quote
 from doable.graph.graph import MARKS, Edge, Graph
 from doable.graph.pag import PAG
+from doable.graph.repeating import require_repeatable
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -71,6 +72,7 @@ def assemble(
     if not (partial or edges["@->"] or edges["@-@"]):
         graph = Graph(nodes, edges["->"], edges["<->"], edges["--"], marks["latent"], marks, positions)
         graph.require_indicated()
+        require_repeatable(graph)
         return graph
     if edges["--"]:
         raise _selection_error(*edges["--"][0])

@@ -11,13 +11,14 @@ from types import MappingProxyType
 
 from doable.core.display import Displayed
 from doable.core.errors import DoableError, unknown_variable
-from doable.core.names import WORD, Derived, indicated, indicator, quote, spell
+from doable.core.names import WORD, Derived, in_quotes, indicated, indicator, quote, spell, timed
 from doable.graph import reach
 
 Edge = tuple[str, str]
 Positions = Mapping[str, tuple[float, float]]
 Names = str | Iterable[str]
-MARKS = ("exposure", "outcome", "adjusted", "selected")
+ENDING_MARKS = ("event", "censoring")  # of variables that repeat, and whose 1 ends a unit's rows
+MARKS = ("exposure", "outcome", "adjusted", "selected", *ENDING_MARKS)
 _KEYWORDS = frozenset({"latent", "strict", "dag", "pdag", "mag", "pag", "graph", "digraph"})
 _CYCLE_END = 20  # the nodes shown at each end of a long cycle, so that its message stays a few lines
 
@@ -146,6 +147,11 @@ class Graph(Displayed):
         """Each variable X that has a node `missing(X)`, with that node. It is 1 where X's cell is empty."""
         nodes = [v for v in self._nodes if v.startswith("missing(")]
         return {found[1]: v for v in nodes if (found := indicated(v))}
+
+    @cached_property
+    def repeats(self) -> bool:
+        """Whether some variable, such as `L[t]`, has a node at each time."""
+        return any(found[1][0] == "t" for v in self._nodes if v.endswith("]") and (found := timed(v)))
 
     def require_indicated(self) -> None:
         """Refuse a node `missing(X)` that can say nothing of a measured variable X; internal."""
@@ -600,6 +606,8 @@ def edge_lines(
     """Write the nodes that have marks, a position or no edge, and then the edges of each kind."""
 
     def name(v: str) -> str:
+        if (found := timed(v)) and found[1][0] != "t":  # so that dagitty reads it too
+            return in_quotes(v)
         return f'"{v}"' if v.lower() in _KEYWORDS and WORD.fullmatch(v) else quote(v)
 
     joined = {v for pairs in kinds.values() for pair in pairs for v in pair}

@@ -7,6 +7,7 @@ from doable.core.errors import DoableError
 from doable.core.names import names
 from doable.graph.graph import Graph, Names
 from doable.graph.reach import SEEN, UNSEEN, WALL, Reached, connects
+from doable.graph.repeating import USUAL_TIMES, first_times, slices_of
 
 _COLLECTIONS = frozenset({set, frozenset, list, tuple})  # unlike an iterator, these can be read again to word an error
 
@@ -20,14 +21,20 @@ class HasGraph(Protocol):
 
 
 def graph_of(model: object) -> Graph:
-    """Give a model's diagram."""
+    """Give a model's diagram. One that repeats is unrolled over its first times, so that `A[3]` names a node."""
+    graph = drawn_graph(model)
+    return slices_of(graph).unrolled(first_times(USUAL_TIMES)) if graph.repeats else graph
+
+
+def drawn_graph(model: object) -> Graph:
+    """Give a model's diagram as it was drawn."""
     graph = getattr(model, "graph", None)
     if isinstance(graph, Graph):
         return graph
     from doable.graph.attributes import from_networkx, is_networkx  # it needs PAGs, which need this module
 
     if is_networkx(model):
-        return graph_of(from_networkx(model))
+        return drawn_graph(from_networkx(model))
     if graph is model is not None:
         raise DoableError(
             "a PAG stands for many diagrams, and this needs one; ask, check and adjustment_sets take a PAG"

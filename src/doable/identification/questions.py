@@ -24,7 +24,7 @@ from doable.algebra.expression import (
 from doable.algebra.proof import Claim, Known, Proof, Regime, Step
 from doable.algebra.rewrite import ONE, averaged, product, quotient, restricted, simplified, substitute
 from doable.core.errors import DoableError
-from doable.core.names import inputs_of, names, quote
+from doable.core.names import Policy, inputs_of, names, quote
 from doable.graph.graph import Graph, Undirected
 from doable.graph.separation import connected
 from doable.identification.calculus import Calculus, parts_of, separation
@@ -137,6 +137,8 @@ def _derive_any(
     term: Term, graph: Graph, regimes: Sequence[Regime], pairs: Pairs, recoverer: Recoverer | None
 ) -> Derivation:
     """Derive a term. If its outcome is an expression, prefer a formula that does not show the inputs."""
+    if isinstance(term.population, Policy):  # its probabilities are known
+        return Derivation(term)
     if not (outcomes := derived_outcomes(term)):
         return _derive_in(term, graph, regimes, pairs, recoverer)
     studied = {v for regime in regimes for v in regime.do | regime.differs}

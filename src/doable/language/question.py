@@ -29,19 +29,20 @@ from doable.algebra.expression import (
     variables_of,
 )
 from doable.algebra.notation import comparison_outcome
-from doable.core.names import LETTER, NUMBER, Derived, Potential, base, quote
-from doable.language.scanner import NAME, STATE, Scanner, word
+from doable.core.names import LETTER, NUMBER, Derived, Policy, Potential, base, quote
+from doable.language.scanner import AT_TIME, NAME, STATE, VARIABLE, Scanner, word
 
 _RELATION = re.compile(r"==|=|!=|<=|>=|<|>")
 _CONSTANT = re.compile(rf"(?![+-])(?>{NUMBER.pattern})(?!{LETTER})")
 _PLAIN_EVENT = re.compile(rf"({NAME.pattern}) *+= *+({STATE.pattern})")
 # An outcome ends at a bar, a bracket, a comma, or a word that is no operator.
 _END = rf"(?=\s*+(?:[|)\]}},#]|\Z|(?!(?:if|or|xor|and)(?!{LETTER})){LETTER}))"
-_PLAIN_OUTCOME = re.compile(rf"(?!not\s++[^|)\]])(?:{NAME.pattern})(?:{_END}|(?=\s*+\[))|[A-Z]\((?=[01]\))|\{{")
+_PLAIN_OUTCOME = re.compile(rf"(?!not\s++[^|)\]]){VARIABLE}(?:{_END}|(?=\s*+\[))|[A-Z]\((?=[01]\))|\{{")
 _INDICATOR = re.compile(rf"missing\s*+\(\s*+(?:{NAME.pattern})\s*+\)(?:{_END}|(?=\s*+\[))")
 _COMPARISON = re.compile(
-    rf"({NAME.pattern})\s*+(?:(=|!=)\s*+((?>{STATE.pattern}))|(==|<=|>=|<|>)\s*+((?>{NUMBER.pattern}))(?!{LETTER})){_END}"
+    rf"({VARIABLE})\s*+(?:(=|!=)\s*+((?>{STATE.pattern}))|(==|<=|>=|<|>)\s*+((?>{NUMBER.pattern})|(?<=[<>=])t)(?!{LETTER})){_END}"
 )
+_AT_TIME = re.compile(rf"(?!(?:P|E|sum)\[){LETTER}++{AT_TIME.pattern}")
 _DO = re.compile(r"do\s*\(")
 _VERSUS = re.compile(rf"vs\.?(?!{LETTER})")
 _CALL = re.compile(rf"({LETTER}++)(?:@({NAME.pattern}))?\s*+([(\[])")
@@ -67,13 +68,15 @@ _MISTAKE_HINTS = {  # common mistakes, by the text that is found in place of a t
 OutcomeReader = Callable[[Scanner], str]
 
 
-def parse_question(text: str, read_outcome: OutcomeReader | None = None) -> Expression:
-    """Read a question. `read_outcome` reads an outcome that is an expression in the language of structural models.
+def parse_question(
+    text: str, read_outcome: OutcomeReader | None = None, read_policy: OutcomeReader | None = None
+) -> Expression:
+    """Read a question. The two readers take an outcome, and a policy, in the language of structural models.
 
     >>> parse_question("P(Y>2|Z,do(X=1))")
     <Probability P(Y>2 | do(X=1), Z)>
     """
-    reader = _QuestionReader(text, read_outcome)
+    reader = _QuestionReader(text, read_outcome, read_policy)
     question = reader.addition()
     if not reader.done:
         raise reader.unexpected("+, -, *, / or the end of the question")
@@ -83,9 +86,9 @@ def parse_question(text: str, read_outcome: OutcomeReader | None = None) -> Expr
 class _QuestionReader(Scanner):
     """A recursive-descent parser, with one method for each rule of the grammar."""
 
-    def __init__(self, text: str, read_outcome: OutcomeReader | None) -> None:
+    def __init__(self, text: str, read_outcome: OutcomeReader | None, read_policy: OutcomeReader | None) -> None:
         super().__init__(text, "the question")
-        self._read_outcome = read_outcome
+        self._read_outcome, self._read_policy = read_outcome, read_policy
         self.bound: list[str] = []  # the variables of the enclosing sums
 
     def addition(self) -> Expression:
@@ -109,8 +112,9 @@ class _QuestionReader(Scanner):
 
     def factor(self) -> Expression:
         start = self.at
+        is_name = self.text.startswith("missing(", start) or (self.bound and _AT_TIME.match(self.text, start))
         with self:
-            if not self.text.startswith("missing(", start) and (call := self.match(_CALL)):
+            if not is_name and (call := self.match(_CALL)):
                 return self.call(call[1], word(call[2] or ""), _CLOSE[call[3]], start)
             if self.take("-"):
                 return Negation((self.factor(),))
@@ -230,7 +234,7 @@ class _QuestionReader(Scanner):
         """Read a comparison with a state, such as `Status=dead`, or any expression in some variables."""
         if found := self.match(_COMPARISON):
             relation = (found[2] or found[4]).replace("==", "=")
-            return comparison_outcome(Event(word(found[1]), relation, word(found[3] or found[5])))
+            return comparison_outcome(Event(Scanner(found[1]).name(), relation, word(found[3] or found[5])))
         if self._read_outcome is None:
             return self.name()
         outcome = self._read_outcome(self)
@@ -293,10 +297,13 @@ class _QuestionReader(Scanner):
                 for event in self.events():
                     if (
                         isinstance(event.variable, Potential | Derived)
-                        or event.relation != "="
+                        or event.relation not in ("=", ":=")
                         or do.setdefault(event.variable, event) != event
                     ):
-                        raise self.error(f"do() must set {quote(event.variable)} to one state, with =", start)
+                        raise self.error(
+                            f"do() must set {quote(event.variable)} to one state, with =; or to a policy, with :=",
+                            start,
+                        )
                 self.expect(")", "',' or ')'")
             else:
                 given.append(self.event())
@@ -313,6 +320,9 @@ class _QuestionReader(Scanner):
         if plain := self.match(_PLAIN_EVENT):  # the common case, `X=1`, takes one match
             return Event(word(plain[1]), "=", word(plain[2]))
         variable = self.variable()
+        if self._read_policy and self.take(":="):
+            policy = self._read_policy(self)
+            return Event(variable, ":=" if isinstance(policy, Policy) else "=", policy)
         if relation := self.match(_RELATION):
             return Event(variable, "=" if relation[0] == "==" else relation[0], self.state())
         return Event(variable)

@@ -3,12 +3,14 @@
 import re
 
 from doable.core.errors import DoableError
-from doable.core.names import INDICATORS, LETTER, NUMBER, indicator, printable, unquote
+from doable.core.names import INDICATORS, LETTER, NUMBER, TIME, at_time, indicator, printable, unquote
 
 MOST_NESTING = 100  # a level takes several stack frames, and Python allows 1,000 by default
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
 NAME = re.compile(rf"{LETTER}++|{STRING}")
 STATE = re.compile(rf"(?>{NUMBER.pattern})(?!{LETTER})|{NAME.pattern}")
+AT_TIME = re.compile(rf"\[\s*+({TIME})\s*+\]")
+VARIABLE = rf"(?>(?:{NAME.pattern})(?:\[\s*+{TIME}\s*+\])?)"  # a name, perhaps at a time
 _BLANK = re.compile(r"(?:[\s\ufeff]++|#[^\n]*+)*+")
 _SHOWN_BEFORE, _SHOWN_AFTER = 60, 40  # characters around an error's place, so that the excerpt fits on one line
 
@@ -75,7 +77,7 @@ class Scanner:
             raise self.unexpected(wanted or f"'{sign}'")
 
     def name(self, wanted: str = "a variable", pattern: re.Pattern[str] = NAME) -> str:
-        """Read a word, a quoted string, or an indicator such as `missing(X)`."""
+        """Read a word, a quoted string, an indicator such as `missing(X)`, or a variable at a time."""
         if not (found := self.match(pattern)):
             raise self.unexpected(wanted)
         if found[0] in INDICATORS and pattern is NAME and self.take("("):
@@ -83,6 +85,8 @@ class Scanner:
                 raise self.unexpected(f"a variable, as in {found[0]}(X)")
             self.expect(")", f"')', as {found[0]} takes one variable")
             return indicator(found[0], word(variable[0]))
+        if pattern is NAME and self.at == self.last_end and (when := self.match(AT_TIME)):
+            return at_time(word(found[0]), when[1])
         return word(found[0])
 
     def state(self) -> str:

@@ -1,6 +1,7 @@
 """The value of a question in any model, or the reason why there is none."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from doable.algebra.evaluation import gaps
 from doable.algebra.expression import Expression
 from doable.algebra.notation import events_text
+from doable.algebra.policies import has_policies
 from doable.algebra.rewrite import substitute
 from doable.algebra.table import ValueTable
 from doable.core.errors import DoableError
@@ -15,6 +17,7 @@ from doable.core.memory import TooBig
 from doable.core.names import listing
 from doable.core.notes import Note, warning
 from doable.models.networks.inference import impossible
+from doable.models.policies import PolicySource
 from doable.models.protocol import CausalModel, ModelSource
 
 _IMPOSSIBLE_ROWS = warning("impossible_rows", "Rows are left out where the probability is zero: {groups}.")
@@ -35,10 +38,11 @@ class Solution(NamedTuple):
 
 def solve(model: CausalModel, question: Expression, seed: int, tabulate: Tabulate) -> Solution:
     """Evaluate a question whose terms are all on the model's rung, or below it."""
+    source_of = partial(PolicySource, model) if has_policies(question) else model.source
     try:
-        table = tabulate(question, source := model.source(question, seed))
+        table = tabulate(question, source := source_of(question, seed, True))
     except TooBig:
-        table = tabulate(question, source := model.source(question, seed, exact=False))
+        table = tabulate(question, source := source_of(question, seed, False))
     complete = table.span is None or table.known.all()
     left_out = [] if complete else list(source.refusals) or [_undefined(table, source)]
     notes = [*left_out, *source.notes, *model.notes(question)]

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from doable.algebra import expression as ex
+from doable.algebra.policies import by_definition, has_policies, policies_of
 from doable.algebra.proof import Regime, Separation, Step
+from doable.core.errors import DoableError
 from doable.core.names import indicator, names
 from doable.core.states import Domain
 from doable.graph.graph import Graph
+from doable.graph.repeating import MOST_TIMES, slices_of
 from doable.graph.separation import separated
 from doable.proofcheck.availability import is_available
 from doable.proofcheck.identities import same_value
@@ -19,6 +22,10 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
     """Say what is wrong with a proof; None if it holds in every model of the graph."""
     if not proof or proof[0].rule != "question" or (claim := proof[0].claim) is None:
         return "the proof does not start with its question"
+    if graph.repeats:
+        if not 0 < len(claim.times) == len(set(claim.times)) <= MOST_TIMES:
+            return "the diagram repeats, and the proof does not say over which times"
+        graph = slices_of(graph).unrolled(claim.times)
     # An outcome that is an expression is one more variable of the model, whose causes are its inputs.
     outcomes = dict.fromkeys(outcome for step in proof for outcome in ex.derived_outcomes(step.expression))
     graph = graph.with_derived(outcome for outcome in outcomes if set(outcome.inputs) <= graph.index.keys())
@@ -35,8 +42,18 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
             return f"line {number}: {problem}"
     if list(_differences(proof[-1].expression, claim.formula)):
         return "the proof does not end at the formula that it claims"
+    policies = {
+        (v, p, frozenset(p.inputs)) for term in proof[0].expression.terms() for v, p in policies_of(term).items()
+    }
     for term in claim.formula.terms():
-        if not is_available(term, claim, graph):
+        if any(event.relation == ":=" for event in term.events):
+            return f"the formula still has a policy, in {term}"
+        is_policy = (
+            len(term.targets) == 1
+            and not term.do
+            and (term.targets[0][0], term.population, _variables(term.given)) in policies
+        )
+        if not is_policy and not is_available(term, claim, graph):
             return f"the formula needs {term}, which is not observed"
     return None
 
@@ -102,7 +119,25 @@ def _is_odds_ratio(effect: ex.Effect, b: ex.Expression) -> bool:
     return same_value(ex.Quotient(tuple(map(odds, levels))), b)
 
 
+def _policy_flaw(before: ex.Expression, after: ex.Expression, graph: Graph) -> str | None:
+    """Check the definition of some policies. They read no natural value and no effect, and move no condition."""
+    for term in before.terms():
+        policies = policies_of(term)
+        reads = [(cause, variable) for variable, policy in policies.items() for cause in policy.inputs]
+        try:
+            moved = _mutilated(graph, _variables(term.do), frozenset(), *reads).descendants(policies)
+        except DoableError:  # the arrows make a cycle
+            return "a policy reads the variable that it sets, or an effect of it"
+        if not moved.isdisjoint(_variables(term.given)):
+            return "a policy may change a condition"
+    return "this is not the definition of the policies" if list(_differences(by_definition(before), after)) else None
+
+
 def _step_flaw(before: ex.Expression, step: Step, graph: Graph, regimes: Sequence[Regime]) -> str | None:
+    if step.rule == "policy":
+        return _policy_flaw(before, step.expression, graph)
+    if has_policies(before) or any(e.relation == ":=" for term in step.expression.terms() for e in term.events):
+        return "a policy must first be written out by its definition"
     if step.rule == "probability":
         valid = step.separation is None and _by_probability(before, step.expression)
         return None if valid else "this does not follow from the line before by ordinary probability"

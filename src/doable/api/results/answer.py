@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from doable.estimation.fit import Fit
     from doable.estimation.flow import Flow
     from doable.estimation.request import Request
+    from doable.estimation.strategies.curves import FollowUp
     from doable.estimation.summary import Supported
     from doable.graph.pag import PAG
     from doable.identification.witness.witness import Witness
@@ -72,6 +73,8 @@ class Answer(Displayed):
         The methods, assumptions and warnings, as data.
     overlap
         How well each treatment's units stand for all.
+    follow_up
+        For a time to an event or a long table: the events, the person-time and the units at risk of each strategy.
     deciding, cases
         For a partly directed graph: the edges that matter, and the answer each way.
     graph, request, fit
@@ -99,6 +102,7 @@ class Answer(Displayed):
     witness: "Witness | None" = None
     notes: Sequence[Note] = ()
     overlap: "Sequence[Overlap]" = ()
+    follow_up: "FollowUp | None" = None
     deciding: Sequence[Edge] = ()
     cases: Sequence[Case] = ()
     graph: "Graph | PAG | None" = None
@@ -160,7 +164,7 @@ class Answer(Displayed):
     def arms(self) -> "pd.Series[float] | None":
         """The mean or risk under each treatment that the question compares."""
         if self.fit is None or self.value is None:
-            return None
+            return self.follow_up and self.follow_up.arms
         from doable.estimation.contrasts import arm_means
 
         return arm_means(self.fit)

@@ -11,6 +11,8 @@ from doable.formats.proofs import proof_to_list
 if TYPE_CHECKING:
     import pandas as pd
 
+    from doable.estimation.strategies.curves import FollowUp
+
 
 def to_dict(answer: Answer) -> dict[str, Any]:
     """Give an answer's fields by name. A Series becomes a list of `{"states": ..., "value": ...}`."""
@@ -25,6 +27,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "p_value": _plain(answer.p_value),
         "n": answer.n,
         "flows": [flow.to_dict() for flow in answer.flows],
+        "follow_up": answer.follow_up and _follow_up(answer.follow_up),
         "crude": _plain(answer.crude),
         "arms": _plain(answer.arms),
         "mediation": None if answer.mediation is None else mediation.to_dict(answer.mediation),
@@ -54,6 +57,15 @@ def to_dict(answer: Answer) -> dict[str, Any]:
             | {"propensity": o.propensity and list(o.propensity), "balance": {v: list(d) for v, d in o.balance.items()}}
             for o in answer.overlap
         ],
+    }
+
+
+def _follow_up(follow_up: "FollowUp") -> dict[str, object]:
+    totals, at_risk, pointwise, _ = follow_up
+    return {
+        "totals": None if totals is None else totals.to_dict("index"),
+        "at_risk": None if at_risk is None else {name: _plain(counts.dropna()) for name, counts in at_risk.items()},
+        "pointwise": pointwise and list(map(_plain, pointwise)),
     }
 
 

@@ -82,6 +82,7 @@ def describe(answer: Answer) -> str:
     lines += section("Advice", advice(answer))
     lines += section("Cases", cases(answer))
     lines += section("Method", [answer.method] if answer.method else [])
+    lines += section("Follow-up", follow_up(answer))
     lines += section("Rows", flow(answer) if any(note.code in _OF_GAPS for note in answer.notes) else [])
     lines += section("Overlap", map(str, answer.overlap))
     lines += section("Assumptions", answer.assumptions)
@@ -142,6 +143,22 @@ def details(answer: Answer) -> list[str]:
     if isinstance(answer.crude, float):
         lines.append(f"{answer.crude:.4g} without adjustment")
     return ["; ".join(parts), *lines]
+
+
+def follow_up(answer: Answer) -> list[str]:
+    """Say of each strategy how many events its followers had, and how many of those were at risk at some times."""
+    if answer.follow_up is None or (at_risk := answer.follow_up.at_risk) is None:
+        return []
+    lines, totals = [], answer.follow_up.totals
+    for name, counts in at_risk.items():
+        counts = counts.dropna()
+        shown = counts.iloc[sorted({round(i * (len(counts) - 1) / 4) for i in range(5)})]
+        parts = [f"at risk {', '.join(f'{count:,.0f} at {time}' for time, count in shown.items())}"]
+        if totals is not None and name in totals.index:
+            events, time = totals.loc[[name]].iloc[0]
+            parts.insert(0, f"{counted(events, 'event')} in a person-time of {time:,.6g}")
+        lines.append(f"{name}: {'; '.join(parts)}")
+    return lines
 
 
 def flow(answer: Answer) -> list[str]:

@@ -8,7 +8,7 @@ from doable.data.sheet import Sheet
 from doable.data.table import as_table
 from doable.graph.graph import Graph
 from doable.graph.missingness import is_at_random, without_missing
-from doable.graph.separation import HasGraph, graph_of
+from doable.graph.separation import HasGraph, drawn_graph
 from doable.imputation.completion import at_random
 from doable.imputation.inapplicable import find_rules, in_words, rows_under, with_arrows, with_drawn_stand_ins
 from doable.models.fitting.curves import fit_curves
@@ -76,7 +76,8 @@ def fit(
     >>> doable.ask("ATE(X -> Y)", fit(doable.parse("X -> Y"), rows)).value
     0.5
     """
-    diagram = graph_of(graph)
+    if (diagram := drawn_graph(graph)).repeats:
+        raise DoableError("a diagram that repeats has no fitted model; ask it each question, with the long table")
     if mechanisms not in ("auto", *_FORMS):
         raise DoableError(f"mechanisms must be one of {listing(('auto', *_FORMS))}, not {mechanisms!r}")
     if not (isinstance(smoothing, int | float) and 0 <= smoothing < 1e300):

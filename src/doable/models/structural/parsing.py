@@ -6,7 +6,9 @@ from math import isfinite
 import numpy as np
 
 from doable.core.errors import nearest
-from doable.core.names import LETTER, NUMBER, listing, quote, unquote
+from doable.core.names import LETTER, NUMBER, at_time, listing, quote, unquote
+from doable.graph.graph import ENDING_MARKS
+from doable.graph.repeating import relative
 from doable.language.scanner import NAME, Scanner
 from doable.models.structural.distributions import DISTRIBUTIONS
 from doable.models.structural.mechanism import (
@@ -26,6 +28,7 @@ from doable.models.structural.writing import BINDING, KEYWORDS
 _OPERATOR = re.compile(rf"\*\*|[=!<>]=|[<>+*/]|-(?!>)|(?:if|or|xor|and)(?!{LETTER})")
 _NOT, _ELSE = (re.compile(rf"{keyword}(?!{LETTER})") for keyword in ("not", "else"))
 _LATENT = re.compile(rf'latent[ \t]+(?={LETTER}|")')
+_ENDING = re.compile(rf"\[\s*+({'|'.join(ENDING_MARKS)})\s*+\]")
 _CONSTANT = re.compile(rf"(?![+-])(?>{NUMBER.pattern})(?!{LETTER})")
 _WORD = re.compile(r"'(?:[^'\\\n]|\\.)++'")
 _CALL = re.compile(rf"({LETTER}++)[ \t]*+\(")
@@ -34,23 +37,25 @@ _SHORT, _TRUTH = {"N": "Normal", "U": "Uniform", "Bern": "Bernoulli"}, {"False":
 _ARITY["curve"] = 5, 100_000
 
 
-def parse_mechanisms(text: str, source: str = "") -> tuple[dict[str, Mechanism], list[str]]:
-    """Read lines such as `latent U := Normal(0, 1)`. Give the mechanisms, and the latent variables."""
+def parse_mechanisms(text: str, source: str = "") -> tuple[dict[str, Mechanism], dict[str, list[str]]]:
+    """Read lines such as `latent U := Normal(0, 1)`. Give the mechanisms, and the variables with each mark."""
     reader = _MechanismReader(text, source)
     mechanisms: dict[str, Mechanism] = {}
-    latent, places = list[str](), dict[str, int]()
+    marks, places = {mark: list[str]() for mark in ("latent", *ENDING_MARKS)}, dict[str, int]()
     while not reader.done:
         if reader.take(";"):
             continue
         hidden, start = reader.match(_LATENT), reader.at
         name = reader.name()
-        latent += [name] * bool(hidden)
+        marks["latent"] += [name] * bool(hidden)
+        if ending := reader.match(_ENDING):
+            marks[ending[1]].append(name)
         if reader.take(":="):
             if name in mechanisms:
                 first = text.count("\n", 0, places[name]) + 1
                 raise reader.error(f"{quote(name)} is defined twice, first on line {first}; keep one", start)
             mechanisms[name], places[name] = reader.mechanism(), start
-        elif not hidden:
+        elif not (hidden or ending):
             raise reader.unexpected("':=' (the diagram of a structural model follows from its equations)")
         else:
             reader.uses.setdefault(name, start)
@@ -58,14 +63,16 @@ def parse_mechanisms(text: str, source: str = "") -> tuple[dict[str, Mechanism],
             power = " (a power is **)" * reader.text.startswith("^", reader.at)
             raise reader.unexpected(f"an operator{power}, ';' or the end of the line")
     for name, position in reader.uses.items():
-        if name not in mechanisms:
+        if found := relative(name):
+            name = at_time(found[0], "t")
+        if name not in mechanisms and not (name == "t" and any(map(relative, mechanisms))):
             hint = f"define it with {quote(name)} := ..."
             if name[0].isdigit() and name.lstrip("0123456789.") in mechanisms:
                 hint = "write a product with *"
             elif close := nearest(name, mechanisms):
                 hint = f"did you mean {quote(close)}? If not, {hint}"
             raise reader.error(f"{quote(name)} has no mechanism; {hint}", position)
-    return mechanisms, latent
+    return mechanisms, marks
 
 
 def parse_mechanism(text: str, variable: str) -> Mechanism:

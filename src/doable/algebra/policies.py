@@ -1,0 +1,64 @@
+"""What `do(X := ...)` means, in plain interventions (Pearl 2009, section 4.2).
+
+If a policy gives X the state x with the probability p(x | z), then P(y | do(X := ...)) is the sum over x and z of
+P(y, z | do(x)) p(x | z). The term for p has the policy's text in the place of a population.
+"""
+
+from dataclasses import replace
+
+from doable.algebra.expression import (
+    Event,
+    Expectation,
+    Expression,
+    Probability,
+    Product,
+    Sum,
+    Term,
+    opened,
+    variables_of,
+)
+from doable.core.names import Policy
+
+
+def policies_of(term: Term) -> dict[str, Policy]:
+    """Give the policy of each variable that a term sets by one."""
+    return {event.variable: event.state for event in term.do if isinstance(event.state, Policy)}
+
+
+def has_policies(question: Expression) -> bool:
+    """Tell whether some term of a question has a policy."""
+    return any(map(policies_of, question.terms()))
+
+
+def reads_natural_value(term: Term) -> list[str]:
+    """List the variables whose policies read the value that they would have had."""
+    return [variable for variable, policy in policies_of(term).items() if variable in policy.inputs]
+
+
+def covariates_read(term: Term) -> tuple[str, ...]:
+    """List the variables that a term's policies read, and that it neither sets nor holds at a state."""
+    held = {*variables_of(term.do), *(event.variable for event in term.given if event.relation == "=")}
+    return tuple(dict.fromkeys(v for policy in policies_of(term).values() for v in policy.inputs if v not in held))
+
+
+def by_definition(question: Expression) -> Expression:
+    """Write each term that has policies in plain interventions. None of the policies may read a natural value."""
+    if not isinstance(question, Term):
+        return question.map(by_definition)
+    if not (policies := policies_of(question)):
+        return question
+    read, targets = covariates_read(question), question.targets
+    plain = replace(question, do=tuple(Event(e.variable) if e.variable in policies else e for e in question.do))
+    fixed = {event.variable: event for event in plain.do + plain.given if event.relation == "="}
+    chances = [
+        Probability((Event(variable),), tuple(fixed.get(v, Event(v)) for v in policy.inputs), (), policy)
+        for variable, policy in policies.items()
+    ]
+    if isinstance(question, Expectation):
+        over, factors = opened(read), [replace(plain, given=plain.given + opened(read))]
+        factors += [Probability(opened(read), plain.given, plain.do)] * bool(read)  # type: ignore[list-item]
+    else:  # a target that a policy reads is summed over the states that meet it
+        over = tuple(e for e in targets if e.variable in read and e.state is not None)
+        over += opened(v for v in read if v not in variables_of(targets))
+        factors = [replace(plain, targets=tuple(e for e in targets if e.variable not in read) + opened(read))]  # type: ignore[list-item]
+    return Sum(opened(policies) + over, Product((*factors, *chances)))

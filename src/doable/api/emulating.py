@@ -1,0 +1,176 @@
+"""Answers from data about policies, long tables and times to an event."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from doable.algebra.expression import Effect, Expression, Probability, Quotient, Term, mentioned, variables_of
+from doable.algebra.notation import events_text
+from doable.algebra.policies import has_policies
+from doable.algebra.proof import OBSERVATION
+from doable.api.request import Request, refuse_unused
+from doable.api.results.answer import Answer
+from doable.api.strategies import decided, diagram_of
+from doable.core.cluster import cluster
+from doable.core.errors import DoableError
+from doable.core.names import base, inputs_of, names
+from doable.core.notes import assumption, warning
+from doable.estimation.diagnostics.overlap import overlap_of
+from doable.estimation.estimands.estimand import Estimand
+from doable.estimation.estimands.policies import in_plain_interventions
+from doable.estimation.estimands.scale import null_value
+from doable.estimation.estimands.unrolling import OPEN_TIME, Unrolling
+from doable.estimation.flow import flow_of_table
+from doable.estimation.plans import NoEstimator
+from doable.estimation.request import declared
+from doable.estimation.strategies.cohorts import Source, with_endings
+from doable.estimation.strategies.curves import FollowUp, summary_of
+from doable.estimation.strategies.terms import TermEstimates, as_time, is_open_in_time
+from doable.estimation.survival.follow_up import is_censored
+from doable.estimation.tables import StudyTables
+from doable.identification.recovery.sampling import has_indicators
+
+_INDEPENDENT = assumption("independent_sample", "The {units} are an independent sample of the population.")
+_SELECTED = warning(
+    "no_estimator", "There is no number, as this estimator does not allow for selected or missing(...) nodes."
+)
+_WHY_UNUSED = "a time to an event, a long table or a policy has one estimator, which is doubly robust"
+
+
+def from_data(request: Request, ordinary: Callable[[Request], Answer]) -> Answer:
+    """Answer a request that may need these estimators; and any other by the `ordinary` ones."""
+    graph = diagram_of(request)
+    times = {time: ending for table in request.tables.values() for time, ending in declared(table).events.items()}
+    is_about_time = not {*times, *times.values()}.isdisjoint(inputs_of(mentioned(request.question)))
+    if not (graph.repeats or is_about_time):
+        if not has_policies(request.question):
+            return ordinary(request)
+        tables = StudyTables(request)
+        request = replace(request, tables=tables.sheets)
+        if (written := in_plain_interventions(request.question, tables.domain)) is not None:
+            return as_asked(request, ordinary(replace(request, question=written)))
+    source = Source(request, graph)
+    request = replace(request, tables={OBSERVATION: source.sheet})
+    if is_about_time and _is_fully_seen(request.question, source):
+        return ordinary(request)
+    with cluster(request.scheduler):
+        return _emulated(request, source)
+
+
+def as_asked(request: Request, answer: Answer) -> Answer:
+    """Give an answer to policies that were written out the question as it was asked, and that one's own formula."""
+    own = decided(request, Estimand(request.question, graph := diagram_of(request)).question, graph, None)
+    grounds = own.grounds if own.status == answer.status == "identified" else answer.grounds
+    return replace(answer, question=request.question, grounds=grounds, request=request)
+
+
+def _is_fully_seen(question: Expression, source: Source) -> bool:
+    """Tell whether a question asks for plain means of times that no censoring and no late entry touch."""
+    outcomes = [node.outcome for node in question.walk() if isinstance(node, Effect) and node.kind != "QTE"]
+    outcomes += [
+        event.variable for term in question.terms() if not isinstance(term, Probability) for event in term.targets
+    ]
+    states = (state for ending in source.events.values() for state in source.sheet.column(ending).domain.states)
+    is_plain = not has_policies(question) and set(mentioned(question)) <= source.plain.index.keys()
+    return bool(outcomes) and is_plain and source.sheet.declared.entry is None and not any(map(is_censored, states))
+
+
+def _survivors_as_ratios(node: Expression, times: set[str]) -> Expression:
+    """Write a probability given that no event came by some time as a ratio of two."""
+    if not isinstance(node, Term):
+        return node.map(partial(_survivors_as_ratios, times=times))
+    if set_times := times.intersection(variables_of(node.do)):
+        raise DoableError(f"{names(sorted(set_times))} is censored, so it can be an outcome, but not a treatment")
+    if not (later := tuple(event for event in node.given if base(event.variable) in times)):
+        return node
+    if not isinstance(node, Probability) or not times.issuperset(inputs_of(variables_of(node.targets))):
+        raise DoableError(
+            f"{events_text(later)} is censored, so it can only be a condition for a risk of the same time"
+        )
+    rest = replace(node, given=tuple(event for event in node.given if event not in later))
+    return Quotient((replace(rest, targets=node.targets + later), replace(rest, targets=later)))
+
+
+def _emulated(request: Request, source: Source) -> Answer:
+    drawn, asked, unrolling = diagram_of(request), request.question, None
+    graph = with_endings(drawn, source.events)
+    if drawn.repeats:
+        unrolling = Unrolling(drawn, source.long.times, asked)
+    estimand = Estimand(asked, unrolling.graph_as_asked if unrolling else graph, source.domain)
+    question = _survivors_as_ratios(estimand.question, {*source.events, *source.events.values()})
+    names_endings = not set(source.events.values()).isdisjoint(inputs_of(mentioned(asked)))
+    answer = decided(request, question, graph if names_endings else drawn, unrolling)
+    answer = replace(answer, graph=graph if names_endings else drawn, notes=[*answer.notes, *estimand.notes])
+    used = {"level", "seed", "scheduler", "learner"}
+    refuse_unused(request, used, {}, _WHY_UNUSED)
+    flow = partial(
+        flow_of_table, "the observational data", source.sheet, source.plain, otherwise="as there is no estimate"
+    )
+    if answer.status != "identified":
+        return replace(answer, count_rows=lambda: [flow(0, ())])
+    try:
+        if has_indicators(graph):
+            raise NoEstimator(_SELECTED)
+        found = TermEstimates(question, unrolling.graph if unrolling else drawn, unrolling, source)
+    except NoEstimator as failure:
+        return replace(answer, notes=[*answer.notes, failure.note], count_rows=lambda: [flow(0, ())])
+    if not found.emulation.learning.fitted:
+        refuse_unused(
+            request, used - {"learner"}, {}, "this estimate is made of frequencies, with no regression to learn"
+        )
+
+    summary, pointwise = summary_of(
+        found.question, found.estimates, request.level, null_value(asked), _direction(found)
+    )
+    units = found.emulation.cohort.units
+    sampling = _INDEPENDENT.about(units="units" if units.clusters is None else "clusters")
+    notes = list(dict.fromkeys([*answer.notes, sampling, *found.findings.notes, *summary.notes, *source.sheet.notes]))
+    count = round(units.size) if abs(units.size - round(units.size)) < 1e-6 else units.size
+    rows = float(units.counts @ found.emulation.cohort.present.sum(0)) if unrolling else units.size
+    return replace(
+        answer,
+        value=summary.value,
+        se=summary.se,
+        interval=summary.interval,
+        level=request.level,
+        n=count,
+        test=summary.p_value,
+        notes=notes,
+        overlap=overlap_of(found.findings.support.values()),
+        follow_up=_follow_up(found)._replace(pointwise=pointwise),
+        count_rows=lambda: [flow(rows, notes)],
+    )
+
+
+def _direction(found: TermEstimates) -> bool | None:
+    """Tell whether a question is a risk that rises with time, or a chance to be spared, which falls; None if neither."""
+    if not isinstance(term := found.question, Probability):
+        return None
+    relations = [event.relation for event in term.targets if is_open_in_time(event.variable, event.state)]
+    if relations:
+        return relations[0] in ("<", "<=")
+    states = [event.state for event in term.targets if event.relation == "=" and found.is_event(event.variable)]
+    return states == ["1"] if states in (["0"], ["1"]) else None
+
+
+def _follow_up(found: TermEstimates) -> FollowUp:
+    tallies = found.tallies
+    totals = {name: tally[1:] for name, tally in tallies.items() if tally.events is not None}
+    at_risk = pd.DataFrame({name: tally.at_risk for name, tally in tallies.items()})
+    at_risk.index = pd.Index([as_time(str(time)) for time in at_risk.index], name=OPEN_TIME)
+    single = {term: table for term, table in found.estimates.tables.items() if not table.variables and table.known}
+    arms = None
+    if len(single) == len(found.estimates.tables) > 1 and len({(t.targets, t.given) for t in single}) == 1:
+        if (
+            len({variables_of(term.do) for term in single}) == 1
+            and len(set_variables := variables_of(next(iter(single)).do)) == 1
+        ):
+            states = [as_time(term.do[0].state or "") for term in single]
+            arms = pd.Series([float(table.value) for table in single.values()], pd.Index(states, name=set_variables[0]))
+    return FollowUp(
+        pd.DataFrame.from_dict(totals, orient="index", columns=["events", "person_time"]) if totals else None,
+        at_risk if tallies else None,
+        arms=arms,
+    )

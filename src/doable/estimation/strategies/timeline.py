@@ -1,0 +1,212 @@
+"""A cohort's history as a sequence of steps, each of which starts with some decisions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from doable.core.arrays import Floats, Ints, Mask
+from doable.data.cohort import Cohort
+from doable.data.column import Column
+from doable.graph.graph import Edge, Graph
+from doable.identification.strategies import is_randomised
+
+# The names of features that are no variable.
+TREATMENT, TIME, FIRST, LEAVING = "\0treatment", "\0time", "\0first time", "\0leaving"
+_LONGEST_LAG = 12  # among a step's features; what lies further back enters through its mean
+
+Features = dict[str, Column]
+
+
+class Roles(NamedTuple):
+    """What some nodes of a history are. Those that are `held` at 0, and the `events`, end a unit's rows when 1.
+
+    The `natural` treatments have policies that read their natural values.
+    """
+
+    treatments: frozenset[str]
+    natural: frozenset[str]
+    held: frozenset[str]
+    events: frozenset[str]
+    outcomes: frozenset[str]
+
+
+class Moment(NamedTuple):
+    """A `node` at its `place` in the history, in the slice `k`, and the units that `reach` it."""
+
+    node: str
+    place: int
+    k: int
+    reach: Mask
+
+
+@dataclass(eq=False)
+class Step:
+    """The decisions at one `start`: a `treatment`, and the `exits` that are held off, each with those who took it.
+
+    The units that `stay` go on to the `results`: the events and outcomes that come before the next step.
+    """
+
+    start: Moment
+    stay: Mask
+    treatment: Moment | None = None
+    exits: list[tuple[Moment, Mask]] = field(default_factory=list)
+    results: list[Moment] = field(default_factory=list)
+
+
+class Timeline:
+    """The `steps` of a history. A unit whose rows stop, or lack a cell, is taken to have left at that time.
+
+    `graph` is the unrolled diagram, and `reads` has an arrow from all that a policy reads. `absent` nodes are empty throughout.
+    """
+
+    def __init__(
+        self, cohort: Cohort, graph: Graph, history: Sequence[str], roles: Roles, reads: Collection[Edge]
+    ) -> None:
+        self.cohort, self._graph, self._history, self.roles = cohort, graph, history, roles
+        self._places = {node: place for place, node in enumerate(history)}
+        self._located = {node: found for node in history if (found := cohort.locate(node))}
+        self._nodes = {found: node for node, found in self._located.items()}
+        self.steps: list[Step] = []
+        self.absent: set[str] = set()
+        slices = np.maximum.accumulate([self._located.get(node, ("", -1))[1] for node in history]).tolist()
+        self._alive, self._is_open = np.ones(len(cohort), bool), False
+        for k, places in groupby(range(len(history)), slices.__getitem__):
+            self._add_slice(k, list(places))
+
+        self._typical = {v: column.typical_cell for v, column in cohort.kinds.items()}
+        passive = roles.held | roles.events | {v for v in roles.outcomes if not self._matters_later(v)}
+        self._varying = list(dict.fromkeys(v for node, (v, _) in self._located.items() if node not in passive))
+        spans = (
+            self._located[b][1] - self._located[a][1]
+            for a, b in (*graph.edges, *reads)
+            if {a, b} <= self._located.keys()
+        )
+        self._depth = max(spans, default=0)
+        self._remembers = bool(graph.latent or graph.bidirected) or self._depth > _LONGEST_LAG
+        self._running_mean = cache(self._running_mean_of)
+
+    def _matters_later(self, outcome: str) -> bool:
+        variable = self._located.get(outcome, ("",))[0]
+        first = self._nodes.get((variable, 0), outcome)
+        hidden = any(first in pair for pair in self._graph.bidirected) or self._graph.latent & {
+            *self._graph.parents(first)
+        }
+        return bool(hidden) or not self._places.keys().isdisjoint(self._graph.children(first))
+
+    def _add_slice(self, k: int, places: list[int]) -> None:
+        roles = self.roles
+        if k >= 0 and (left := self._alive & ~self._complete(k, places)).any():
+            self._add_exit(Moment(LEAVING, places[0], k, self._alive), left)
+        for place in places:
+            moment = Moment(node := self._history[place], place, k, self._alive)
+            if node in self.absent:
+                continue
+            if node in roles.held:
+                self._add_exit(moment, self._alive & (self.cohort[node].cells == 1))
+            elif node in roles.treatments:
+                # A policy is applied to all who reach its step, so they must all show a natural value that it reads.
+                joins = self._is_open and not self.steps[-1].treatment and node not in roles.natural
+                self._step(moment, joins).treatment = moment
+            elif node in roles.events or node in roles.outcomes:
+                variables = {self._variable(result.node) for result in self.steps[-1].results} if self.steps else None
+                self._step(moment, variables is not None and self._variable(node) not in variables).results.append(
+                    moment
+                )
+                self._alive = self._alive & (self.cohort[node].cells != 1) if node in roles.events else self._alive
+            self._is_open = node in roles.held or node in roles.treatments
+
+    def _variable(self, node: str) -> str:
+        return self._located.get(node, (node,))[0]
+
+    def _step(self, moment: Moment, joins: bool) -> Step:
+        if not joins:
+            self.steps.append(Step(moment, moment.reach))
+        return self.steps[-1]
+
+    def _add_exit(self, moment: Moment, took: Mask) -> None:
+        step = self._step(moment, self._is_open)
+        self._alive = step.stay = self._alive & ~took
+        step.exits.append((moment, took))
+        self._is_open = True
+
+    def _complete(self, k: int, places: list[int]) -> Mask:
+        """Mark the units that have a row at a time, with each cell up to whatever ends it."""
+        complete, roles = self.cohort.present[k].copy(), self.roles
+        going = self._alive & complete
+        for node in (self._history[place] for place in places):
+            column, ends = self.cohort[node], node in roles.held or node in roles.events
+            if not (ends or node in roles.treatments or (going & column.present).any()):
+                self.absent.add(node)  # it is not measured at this time
+                continue
+            complete &= ~going | column.present
+            going &= complete & (column.cells != 1) if ends else complete
+        return complete
+
+    def comes_first(self, nodes: Collection[str]) -> bool:
+        """Tell whether some nodes are known before the first step."""
+        return all(self._places.get(node, np.inf) < self.steps[0].start.place for node in nodes)
+
+    def features(self, moment: Moment, rows: Ints) -> Features:
+        """Sum up the history before a moment: the fixed variables, and the recent and the mean values of the others."""
+        earlier = (v for v in self._history[: moment.place] if v not in self._located and v not in self.absent)
+        features = {node: self.cohort[node].take(rows) for node in earlier}
+        for variable in self._varying if moment.k >= 0 else ():
+            newest = int(self._places.get(self._nodes.get((variable, moment.k), ""), np.inf) >= moment.place)
+            for lag in range(newest, min(max(self._depth, 1), _LONGEST_LAG) + 1):
+                features[f"{variable}\0{lag}"] = self._lagged(variable, moment.k - lag, rows)
+            if self._remembers and (kind := self.cohort.kinds[variable]).labels is None:
+                means = self._running_mean(variable)[moment.k][rows]
+                features[f"{variable}\0mean"] = Column(kind.name, means)
+        return features | self._clock(moment.k, rows)
+
+    def causes(self, moment: Moment, rows: Ints) -> Features:
+        """Give what a decision depends on: its causes in the diagram if all are known, and else the history."""
+        node = moment.node
+        if node == LEAVING or not is_randomised(self._graph, node, self._places.keys()):
+            return self.features(moment, rows)
+        if node not in self._located:
+            return {cause: self.cohort[cause].take(rows) for cause in self._graph.parents(node)}
+        # The last of a variable's nodes has all its lags, so that every time gets the same features.
+        variable = self._variable(node)
+        last = max(k for (v, k), other in self._nodes.items() if v == variable)
+        features = {}
+        for cause in self._graph.parents(self._nodes[variable, last]):
+            if cause not in self._located:
+                features[cause] = self.cohort[cause].take(rows)
+            elif cause not in self.roles.held and cause not in self.roles.events:
+                lag = last - self._located[cause][1]
+                features[f"{self._variable(cause)}\0{lag}"] = self._lagged(self._variable(cause), moment.k - lag, rows)
+        for cause in self._graph.parents(node):  # an arrow that is drawn for this time alone
+            if cause not in self._located:
+                features.setdefault(cause, self.cohort[cause].take(rows))
+        return features | self._clock(moment.k, rows)
+
+    def _lagged(self, variable: str, k: int, rows: Ints) -> Column:
+        """Give a variable's cells at a time; where it has none, a typical one."""
+        typical = self._typical[variable]
+        cells = self.cohort.grids[variable][k][rows] if k >= 0 else np.full(len(rows), typical)
+        return self.cohort.kinds[variable].with_cells(np.where(np.isnan(cells), typical, cells))
+
+    def _running_mean_of(self, variable: str) -> Floats:
+        """Give, at each time, the mean of a variable's earlier cells."""
+        grid = self.cohort.grids[variable]
+        totals, counts = np.nancumsum(grid[:-1], 0), np.cumsum(~np.isnan(grid[:-1]), 0)
+        means = np.full(grid.shape, self._typical[variable])
+        np.divide(totals, counts, out=means[1:], where=counts > 0)
+        return means
+
+    def _clock(self, k: int, rows: Ints) -> Features:
+        if k < 0:
+            return {}
+        return {
+            TIME: Column(TIME, np.full(len(rows), float(k))),
+            FIRST: Column(FIRST, np.full(len(rows), 1.0 * (not k))),
+        }
+
+    def kind(self, moment: Moment) -> object:
+        """Give a key that the moments share whose regressions can be pooled over time."""
+        return self._variable(moment.node)

@@ -1,0 +1,1 @@
+"""Times to an event, with one row for each unit."""

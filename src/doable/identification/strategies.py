@@ -1,0 +1,189 @@
+"""Identifying strategies: treatments that are set in turn, each by a state or by a policy that reads the past.
+
+A strategy's outcome is given by the g-formula if each treatment is as good as random given the history before it, in
+the diagram in which the later treatments follow the strategy (Pearl & Robins 1995). A later policy that reads its
+natural value keeps that value's causes, which makes the criterion stricter (Richardson & Robins 2013).
+"""
+
+from collections.abc import Collection, Iterable, Sequence, Set
+from dataclasses import replace
+from heapq import heapify, heappop, heappush
+
+from doable.algebra.expression import (
+    Event,
+    Events,
+    Expectation,
+    Expression,
+    Probability,
+    Product,
+    Sum,
+    Term,
+    opened,
+    variables_of,
+)
+from doable.algebra.policies import covariates_read, policies_of, reads_natural_value
+from doable.core.errors import DoableError
+from doable.core.names import inputs_of, names, quote, timed, under
+from doable.graph.graph import Graph
+from doable.graph.separation import separated
+
+_ASSIGNED, _NATURAL = "1", "0"  # stand-ins for two different states of a treatment
+
+
+def under_strategy(graph: Graph, term: Term, only: Collection[str] | None = None) -> Graph:
+    """Give the diagram in which a term's treatments, or `only` some, are caused by what their policies read."""
+    policies = {v: policy for v, policy in policies_of(term).items() if only is None or v in only}
+    cut = set(variables_of(term.do) if only is None else only).difference(reads_natural_value(term))
+    edges = [edge for edge in graph.edges if edge[1] not in cut]
+    edges += [(cause, v) for v, policy in policies.items() for cause in policy.inputs if cause != v]
+    return graph.changed(edges=edges, bidirected=[pair for pair in graph.bidirected if cut.isdisjoint(pair)])
+
+
+def require_possible(term: Term, graph: Graph) -> None:
+    """Refuse a policy that reads what cannot be known when it is applied, and conditions that a policy may move."""
+    for variable, policy in (policies := policies_of(term)).items():
+        if hidden := graph.latent.intersection(policy.inputs):
+            raise DoableError(f"the policy for {quote(variable)} reads {names(sorted(hidden))}, which is latent")
+    try:
+        graph = under_strategy(graph, term)
+    except DoableError:
+        raise DoableError(f"a policy in {term} reads an effect of the variable that it sets") from None
+    if later := graph.descendants(policies).intersection(variables_of(term.given)):
+        raise DoableError(
+            f"a policy may change {names(sorted(later))}, so it cannot be a condition; divide one probability by another"
+        )
+
+
+def without_idle_policies(term: Term, graph: Graph) -> Term:
+    """Leave out the policies for variables that are no cause of anything that a term is about."""
+    causes = under_strategy(graph, term).ancestors(inputs_of(variables_of(term.targets + term.given)))
+    return replace(term, do=tuple(e for e in term.do if e.relation == "=" or e.variable in causes))
+
+
+def in_order_of_decisions(graph: Graph, term: Term, slices: Sequence[Set[str]] = ()) -> list[str] | None:
+    """Order all nodes so that each treatment comes as late as it can; None if a policy reverses some arrow.
+
+    The `slices` of an unrolled diagram stay together.
+    """
+    reads = [(cause, v) for v, policy in policies_of(term).items() for cause in policy.inputs if cause != v]
+    try:
+        graph = graph.changed(edges=[*graph.edges, *reads]) if reads else graph
+    except DoableError:
+        return None
+    treatments, when = set(variables_of(term.do)), {v: k for k, nodes in enumerate(slices) for v in nodes}
+    early = graph.ancestors(inputs_of(variables_of(term.given)))
+    keys = {v: (when.get(v, -1), v not in early, v in treatments, graph.rank[v]) for v in graph.nodes}
+    waiting = {v: len(graph.parents(v)) for v in graph.nodes}
+    ready, order = [(keys[v], v) for v, count in waiting.items() if not count], []
+    heapify(ready)
+    while ready:
+        order.append(node := heappop(ready)[1])
+        for child in graph.children(node):
+            waiting[child] -= 1
+            if not waiting[child]:
+                heappush(ready, (keys[child], child))
+    return order
+
+
+def is_randomised(graph: Graph, treatment: str, measured: Collection[str]) -> bool:
+    """Tell whether all the causes of a treatment are among the `measured` variables."""
+    return all(v in measured for v in graph.parents(treatment)) and not any(treatment in p for p in graph.bidirected)
+
+
+def is_exchangeable(graph: Graph, term: Term, history: Sequence[str], outcomes: Iterable[str]) -> bool:
+    """Tell whether each treatment is independent of the later `outcomes`, given the `history` before it.
+
+    The history holds the treatments and the outcomes too, in their order.
+    """
+    treatments, measured, outcomes = set(variables_of(term.do)), frozenset(history), frozenset(outcomes)
+    for place, treatment in enumerate(history):
+        if treatment not in treatments or is_randomised(graph, treatment, measured):
+            continue
+        later = history[place + 1 :]
+        cut = under_strategy(graph, term, treatments.intersection(later)).mutilated(out_of=[treatment])
+        if (ahead := outcomes.intersection(later)) and not separated(cut, treatment, ahead, history[:place]):
+            return False
+    return True
+
+
+def _histories(graph: Graph, term: Term, order: Sequence[str], repeats: bool) -> Iterable[list[str]]:
+    """Yield the histories worth trying: the outcomes' causes under the strategy, and then the treatments' too.
+
+    If the diagram `repeats`, the first has each of those causes at every time, so that all times look alike.
+    """
+    outcomes = inputs_of(variables_of(term.targets))
+    needed = under_strategy(graph, term).ancestors(inputs_of(variables_of(term.events)))
+    causes = graph.ancestors(needed)
+    choices = [needed, causes]
+    if repeats:
+        variables = {found[0] for v in causes.difference(outcomes) if (found := timed(v))}
+        choices = [causes.union(v for v in order if (timed(v) or [None])[0] in variables), causes]
+    last = max(map(order.index, [*outcomes, *inputs_of(variables_of(term.given))]))
+    for chosen in dict.fromkeys(choices):
+        yield [v for v in order[: last + 1] if v in chosen and v not in graph.latent]
+
+
+def sufficient_history(graph: Graph, term: Term, slices: Sequence[Set[str]] = ()) -> list[str] | None:
+    """Give the measured variables, in order, over which the g-formula gives a term; None if there are none."""
+    outcomes, order = inputs_of(variables_of(term.targets)), in_order_of_decisions(graph, term, slices)
+    tried = _histories(graph, term, order, bool(slices)) if order else ()
+    return next((history for history in tried if is_exchangeable(graph, term, history, outcomes)), None)
+
+
+def g_formula(term: Term, history: Sequence[str]) -> Expression:
+    """Write a term over a sufficient history. A condition `X := ...` says that X has the state that its policy gives."""
+    settings, natural = {event.variable: event for event in term.do}, reads_natural_value(term)
+    if (last := max((i for i, v in enumerate(history) if v in settings), default=None)) is None:
+        return replace(term, do=())
+    held = {event.variable for event in term.given if event.relation == "="}
+    past, over, factors = term.given, list[str](), list[Expression]()
+    block: list[str] = []
+    for variable in history[: last + 1]:
+        block += [variable] * (variable in natural if variable in settings else variable not in held)
+        if variable in settings:
+            factors += [Probability(opened(block), past)] * bool(block)
+            past += (*opened(v for v in block if v != variable), settings[variable])
+            over, block = over + block, []
+    if earlier := [event for event in term.targets if event.variable in over]:
+        over = [v for v in over if v not in variables_of(earlier)]
+    targets = tuple(event for event in term.targets if event not in earlier)
+    body = Product((*[replace(term, targets=targets, given=past, do=())] * bool(targets), *reversed(factors)))
+    limited = tuple(event for event in earlier if event.state is not None)
+    return Sum(opened(over) + limited, body) if over or limited else body.operands[0]
+
+
+def with_natural_values(term: Term) -> Expression:
+    """Write what a policy that reads natural values needs to have identified: those, jointly with what follows.
+
+    Two stand-in states tell a natural value from an assigned one. `from_stand_ins` puts them back.
+    """
+    policies = policies_of(term)
+    world = {event.variable: _ASSIGNED if event.variable in policies else event.state or "" for event in term.do}
+
+    def moved(events: Events) -> Events:
+        others = ({v: state for v, state in world.items() if v != event.variable} for event in events)
+        return tuple(e._replace(variable=under(e.variable, rest)) for e, rest in zip(events, others, strict=True))
+
+    read = moved(opened(covariates_read(term)) + tuple(Event(v, "=", _NATURAL) for v in reads_natural_value(term)))
+    if isinstance(term, Expectation):
+        return Product((Expectation(moved(term.targets), read + term.given), Probability(read, term.given)))
+    return Probability(moved(term.targets) + read, term.given)
+
+
+def from_stand_ins(term: Term, formula: Expression) -> Expression:
+    """Turn the formula of `with_natural_values` into that of the term."""
+    policies = policies_of(term)
+
+    def restored(event: Event) -> Event:
+        if event.variable not in policies or event.state is None:
+            return event
+        return (
+            Event(event.variable, ":=", policies[event.variable]) if event.state == _ASSIGNED else Event(event.variable)
+        )
+
+    def restore(node: Expression) -> Expression:
+        if not isinstance(node, Term):
+            return node.map(restore)
+        return replace(node, targets=tuple(map(restored, node.targets)), given=tuple(map(restored, node.given)))
+
+    return Sum(opened([*reads_natural_value(term), *covariates_read(term)]), restore(formula))
