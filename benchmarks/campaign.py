@@ -1,6 +1,6 @@
 """Coverage over random studies, overall and for each family.
 
-python -m benchmarks.campaign [plain | gaps | sources] [--studies 5000] [--first 0] [--jobs 2] [--out results.csv]
+python -m benchmarks.campaign [plain | gaps | sources | time] [--studies 5000] [--first 0] [--jobs 2] [--out results.csv]
 """
 
 import argparse
@@ -12,10 +12,15 @@ import numpy as np
 import pandas as pd
 
 import doable
-from benchmarks import gaps, sources, studies
+from benchmarks import cohorts, gaps, sources, studies
 
-TRAITS = ["kind", "form", "outcome", "overlap", "design", "size", "gaps"]
-GENERATORS = {"plain": studies.draw_study, "gaps": gaps.draw_study_with_gaps, "sources": sources.draw_study}
+TRAITS = ["kind", "form", "outcome", "overlap", "design", "size", "gaps", "follow-up"]
+GENERATORS = {
+    "plain": studies.draw_study,
+    "gaps": gaps.draw_study_with_gaps,
+    "sources": sources.draw_study,
+    "time": cohorts.draw_study,
+}
 
 
 def run_study(seed, generator="plain"):

@@ -56,8 +56,10 @@ class World:
         noise, uniform = rng.normal(size=len(clusters)), rng.random(len(clusters))
         spread = np.exp(0.35 * np.tanh(scores[:, 0])) if self.traits["outcome"] == "unequal variances" else 1
 
-        def outcome(dose, shift=0.0):
+        def outcome(dose, shift=0.0, noisy=True):
             mean = baseline + slope * dose + shift
+            if not noisy:
+                return mean
             match self.traits["outcome"]:
                 case "binary":
                     return (uniform < expit(self.baseline + 0.7 * mean)) * 1

@@ -1,7 +1,7 @@
 """Cross-fitting: regressions whose prediction for a row never comes from a model that saw the row."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
@@ -74,13 +74,8 @@ class CrossFit:
         return (lambda setting, batch=None: 1 - predict(setting, batch)) if flip else predict
 
     def product_of_errors(self, among: slice = slice(None)) -> float:
-        """Give the size of the error in one nuisance function times that in another, each relative to its noise.
-
-        The bias that an orthogonal score leaves is at most this product, times the mean size of its influence
-        function. The least stable regression is paired with a typical one of the others, `among` those `requested`.
-        """
-        *others, worst = sorted(regression.relative_error for regression in set(self.requested[among])) or [0.0]
-        return worst * others[len(others) // 2] if others else 0.0
+        """Give the product of the errors of the regressions `among` those `requested`."""
+        return product_of_errors(self.requested[among])
 
     def regress_at(
         self, y: Floats | Mask, on: Sequence[str], rows: Mask, held: Mapping[str, float], matching: Mask
@@ -252,3 +247,13 @@ class Regression:
 
 def _in_runs(rows: Ints) -> list[Ints]:
     return [rows[start : start + _PREDICTED_ROWS] for start in range(0, len(rows), _PREDICTED_ROWS)]
+
+
+def product_of_errors(regressions: Iterable[Regression]) -> float:
+    """Give the size of the error in one nuisance function times that in another, each relative to its noise.
+
+    The bias that an orthogonal score leaves is at most this product, times the mean size of its influence function.
+    The least stable regression is paired with a typical one of the others.
+    """
+    *others, worst = sorted(regression.relative_error for regression in set(regressions)) or [0.0]
+    return worst * others[len(others) // 2] if others else 0.0

@@ -140,8 +140,6 @@ class Emulation:
         usable = self._usable_steps(following, strategy.name, cohort.times)
         known = np.array([step in usable for step in means.steps])
         last = [following[step] if step else following[timeline.steps[0]] for step in means.steps]
-        # Where weights are truncated, no unit checks the regressions. They may be off by a residual's size.
-        means = means._replace(unseen=means.unseen + (np.array([found.lost for found in last]) * means.spread) ** 2)
         most = following[timeline.steps[0]].effective
         effective = np.array([min(found.effective / max(found.at_risk, 1e-9), most) for found in last])
         return Emulated(means, following, known, effective)
@@ -158,7 +156,7 @@ class Emulation:
                 amount += f", with an effective sample size of {int(found.effective)}," * (found.units >= FEWEST_UNITS)
                 self.findings.add(_FEW_FOLLOWERS.about(followers=amount, strategy=name, until=until))
                 break
-            if found.lost > LOST_SHARE:
+            if found.lost > 1 - (1 - LOST_SHARE) ** found.chain:
                 self.findings.add(_OUT_OF_REACH.about(share=min(found.lost, 1), strategy=name, until=until))
                 break
             usable[step] = found

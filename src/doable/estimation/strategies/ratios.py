@@ -1,6 +1,6 @@
 """How much likelier each unit's treatment is under a strategy than it was in the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from doable.estimation.diagnostics.dose_support import unsupported_rows
 from doable.estimation.diagnostics.overlap import Comparison
 from doable.estimation.findings import Findings
 from doable.estimation.strategies.assignments import Option, options
-from doable.estimation.strategies.pooled import Learning, Part
+from doable.estimation.strategies.pooled import K, Learning, Part
 from doable.estimation.strategies.timeline import FIRST, TIME, TREATMENT, Features, Moment, Step, Timeline
 from doable.models.structural.policies import has_continuous_draw, mechanism_of
 
@@ -25,7 +25,7 @@ _LEAST_PROBABILITY = 1e-9
 # the history leaves; the outcome's regression bridges the rest.
 _BLUR = 0.35
 _MOST_REVIEWED = 30_000  # rows, in which a region without overlap is sought
-_RESIDUAL, _DISTANCE = "\0residual", "\0distance"
+_RESIDUAL, _DISTANCE, _TILT = "\0residual", "\0distance", "\0tilt"
 
 
 class Assigned(NamedTuple):
@@ -46,13 +46,14 @@ class Propensities:
         self._timeline, self._learning, self._cohort = timeline, learning, timeline.cohort
         self._treated = {step: step.treatment for step in timeline.steps if step.treatment}
 
-    def _by_kind(
-        self, parts: Mapping[tuple[object, ...], Part], focus: bool = False
-    ) -> dict[tuple[object, ...], Floats]:
-        """Predict for some parts from one regression for each first item of their keys."""
-        found: dict[tuple[object, ...], Floats] = {}
-        for kind in dict.fromkeys(key[0] for key in parts):
-            found |= self._learning.regress({key: part for key, part in parts.items() if key[0] == kind}, focus)()
+    def _kind(self, step: Step) -> object:
+        return self._timeline.kind(self._treated[step])
+
+    def _by_kind(self, parts: Mapping[K, Part], kind_of: Callable[[K], object]) -> dict[K, Floats]:
+        """Predict for some parts from one regression for each kind."""
+        found: dict[K, Floats] = {}
+        for kind in dict.fromkeys(map(kind_of, parts)):
+            found |= self._learning.regress({key: part for key, part in parts.items() if kind_of(key) == kind}, False)()
         return found
 
     @cached_property
@@ -64,8 +65,8 @@ class Propensities:
                 rows = np.flatnonzero(moment.reach)
                 parts[timeline.kind(moment), step] = Part(rows, timeline.causes(moment, rows), took[rows])
         staying = {step: np.ones(len(self._cohort)) for step in timeline.steps}
-        for key, leaving in self._by_kind(parts).items():  # type: ignore[arg-type]
-            staying[key[1]][parts[key].units] *= np.maximum(1 - leaving, _LEAST_PROBABILITY)  # type: ignore[index]
+        for (kind, step), leaving in self._by_kind(parts, lambda key: key[0]).items():
+            staying[step][parts[kind, step].units] *= np.maximum(1 - leaving, _LEAST_PROBABILITY)
         return staying
 
     def _has_levels(self, moment: Moment) -> bool:
@@ -89,9 +90,9 @@ class Propensities:
                 features = {name: cause.take(last == group) for name, cause in causes.items()}
                 for level in range(len(column.levels) == 2, len(column.levels)):
                     units = rows[last == group]
-                    parts[(kind, group, level), step, level] = Part(units, features, column.codes[units] == level)
-        for key, probability in self._by_kind(parts).items():  # type: ignore[arg-type]
-            found[key[1]][key[2], parts[key].units] = probability  # type: ignore[index]
+                    parts[step, group, level] = Part(units, features, column.codes[units] == level)
+        for (step, group, level), score in self._by_kind(parts, lambda key: (self._kind(key[0]), *key[1:])).items():
+            found[step][level, parts[step, group, level].units] = score
         for lines in found.values():
             lines[0] = 1 - lines[1] if len(lines) == 2 else lines[0]
             lines /= np.maximum(lines.sum(0), 1e-300)
@@ -151,20 +152,14 @@ class Propensities:
         for step in settings:
             rows = np.flatnonzero((moment := self._treated[step]).reach)
             had[step] = Part(rows, timeline.features(moment, rows), self._cohort[moment.node].cells[rows])
-        usual = self._by_kind({(timeline.kind(self._treated[step]), step): part for step, part in had.items()})
         parts, given = {}, {step: self._options(step, setting, among) for step, setting in settings.items()}
-        for (kind, step), mean in usual.items():
-            part, treated = had[step], self._treated[step].reach[step.start.reach]  # type: ignore[index]
-            targets = [Option(cells[treated], chance[treated]) for cells, chance in given[step]]  # type: ignore[index]
-            exact = self._is_exact(step, settings[step], among)[treated]  # type: ignore[arg-type,index]
-            blur = _BLUR * float(np.std(part.y - mean)) * exact * np.random.default_rng(0).standard_normal(len(mean))
-            for j, (cells, chance) in enumerate([Option(part.y, np.ones(len(mean))), *targets]):  # type: ignore[arg-type]
-                doses = {TREATMENT: cells + blur * bool(j), _RESIDUAL: cells + blur * bool(j) - mean}
-                if not isinstance(state := settings[step].state, Policy) or settings[step].variable not in state.inputs:  # type: ignore[index]
-                    doses[_DISTANCE] = doses[TREATMENT] - np.mean([target.cells for target in targets], 0)
-                features = part.features | {name: Column(name, cells) for name, cells in doses.items()}
-                parts[kind, step, j] = Part(part.units, features, np.full(len(mean), bool(j)), None, chance)
-        odds = {key[1:]: p / np.maximum(1 - p, _LEAST_PROBABILITY) for key, p in self._by_kind(parts).items()}  # type: ignore[arg-type]
+        for step, usual in self._by_kind(had, self._kind).items():
+            told_apart = self._told_apart(step, settings[step], had[step], usual, given[step])
+            parts |= {(step, j): part for j, part in enumerate(told_apart)}
+        odds = {
+            key: p / np.maximum(1 - p, _LEAST_PROBABILITY)
+            for key, p in self._by_kind(parts, lambda key: self._kind(key[0])).items()
+        }
 
         def spread(step: Step, j: int) -> Floats:
             ratio = np.ones(len(self._cohort))
@@ -176,7 +171,25 @@ class Propensities:
             for step, found in given.items()
         }
 
-    def _is_exact(self, step: Step, setting: Event, among: Events) -> Mask:
+    def _told_apart(self, step: Step, setting: Event, had: Part, usual: Floats, given: Sequence[Option]) -> list[Part]:
+        """Give a step's units with the doses that they `had`, and again with each that they are `given`."""
+        treated, own = self._treated[step].reach[step.start.reach], 1.0 * had.y
+        noise = _BLUR * float(np.std(own - usual)) * np.random.default_rng(0).standard_normal(len(usual))
+        blur = noise * self._is_exact(step, setting)[treated]
+        at_usual = np.zeros(len(treated))
+        at_usual[treated] = usual
+        aim = np.mean([option.cells[treated] for option in self._options(step, setting, (), at_usual)], 0)
+
+        def part(doses: Floats, chance: Floats | None) -> Part:
+            # Were doses normal and shifted, the log odds would be a multiple of the tilt.
+            lines = {TREATMENT: doses, _RESIDUAL: doses - usual, _TILT: (aim - usual) * (doses - (aim + usual) / 2)}
+            lines |= {} if setting.variable in self._timeline.roles.natural else {_DISTANCE: doses - aim}
+            features = had.features | {name: Column(name, cells) for name, cells in lines.items()}
+            return Part(had.units, features, np.full(len(doses), chance is not None), None, chance)
+
+        return [part(own, None), *(part(cells[treated] + blur, chance[treated]) for cells, chance in given)]
+
+    def _is_exact(self, step: Step, setting: Event) -> Mask:
         """Mark the units whose dose under a setting does not vary, by chance or with the one that they had."""
         own = self._cohort[setting.variable].cells[step.start.reach]
         if isinstance(setting.state, Policy) and has_continuous_draw(mechanism_of(setting.state)):
@@ -187,24 +200,22 @@ class Propensities:
 
     def require_overlap(self, assigned: Mapping[Step, Assigned], followers: Mapping[Step, Mask], name: str) -> None:
         """Raise `NoSupport` if some kind of history rules out a treatment that a strategy gives to its followers."""
-        timeline, groups = self._timeline, dict[tuple[object, ...], list[Part]]()
+        timeline, groups = self._timeline, dict[tuple[str, ...], list[tuple[Part, Floats]]]()
         for step, lines in self._probabilities.items():
             moment, reach = self._treated[step], step.start.reach
             column, following = self._cohort[moment.node], (followers[step] & moment.reach)[reach]
             for level, cell in enumerate(column.levels):
                 wanted = np.any([(o.cells == cell) & (o.chance > 0) for o in assigned[step].options], 0)
                 if len(rows := np.flatnonzero(reach)[following & wanted]):
-                    part = Part(
-                        rows, timeline.causes(moment, rows), column.codes[rows] == level, None, lines[level, rows]
-                    )
+                    part = Part(rows, timeline.causes(moment, rows), column.codes[rows] == level)
                     events = f"{quote(str(timeline.kind(moment)))}={quote_state(column.domain.states[level])}"
-                    groups.setdefault((events, *part.features), []).append(part)
+                    groups.setdefault((events, *part.features), []).append((part, lines[level, rows]))
         for (events, *_), parts in groups.items():
-            data = self._learning.stacked([_readable(part._replace(weights=None)) for part in parts])
-            had, propensity = np.concatenate([p.y for p in parts]), np.concatenate([p.weights for p in parts])  # type: ignore[arg-type]
+            data = self._learning.stacked([_readable(part) for part, _ in parts])
+            had, propensity = np.concatenate([p.y for p, _ in parts]) == 1, np.concatenate([line for _, line in parts])
             some: Ints = np.arange(0, len(data), 1 + len(data) // _MOST_REVIEWED)
             if data.columns and had[some].any():
-                comparison = Comparison(name, str(events), "", had[some], np.ones(len(some), bool), list(data.columns))
+                comparison = Comparison(name, events, "", had[some], np.ones(len(some), bool), list(data.columns))
                 gaps, failure = unsupported_rows(data.take(some), Findings(), comparison, propensity[some])
                 if gaps.any():
                     raise failure

@@ -16,6 +16,7 @@ from doable.core.names import Derived, Potential, base, inputs_of, quote, spell
 from doable.core.notes import remark, warning
 from doable.core.states import as_number
 from doable.estimation.cell_estimates import CellEstimate, table_of_cells
+from doable.estimation.crossfitting import product_of_errors
 from doable.estimation.diagnostics.dose_support import NoSupport
 from doable.estimation.estimands.unrolling import OPEN_TIME, Unrolling, is_curve
 from doable.estimation.findings import Findings
@@ -104,6 +105,9 @@ class TermEstimates:
         self.tallies: dict[str, Tally] = {}
         self._ranges: dict[str, tuple[float, float]] = {}
         tables = {term: self._estimate(term) for term in dict.fromkeys(self.question.terms())}
+        product_of_all = product_of_errors(r for folds in self.emulation.learning.fitted for r in folds.requested)
+        for table in tables.values():
+            table.product_of_errors = product_of_all
         self.estimates = Estimates(tables, self.labels, self._ranges)
 
     def _without_quantiles(self, node: Expression) -> Expression:
