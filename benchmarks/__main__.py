@@ -15,6 +15,7 @@ SUITES = (
     "structural",
     "estimation",
     "imputation",
+    "strategies",
     "checking",
     "discovery",
     "formats",
@@ -27,6 +28,7 @@ parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by d
 parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder that holds networks/")
 parser.add_argument("--seed", type=int, default=0, help="draws other queries, graphs and tables")
 parser.add_argument("--runs", type=int, default=20, help="data sets for each comparison of accuracy")
+parser.add_argument("--rscript", default="Rscript", help="an R that has lmtp; the suite strategies skips it if absent")
 parser.add_argument("--rows", type=int, default=100_000_000, help="for the suite scale, which needs 5 GB of disk")
 options = parser.parse_args()
 if unknown := set(options.suites) - set(SUITES):

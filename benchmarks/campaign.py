@@ -1,6 +1,6 @@
 """Coverage over random studies, overall and for each family.
 
-python -m benchmarks.campaign [plain | gaps | sources | time] [--studies 5000] [--first 0] [--jobs 2] [--out results.csv]
+python -m benchmarks.campaign [plain | gaps | sources | time] [--studies 5000] [--first 0] [--jobs 2] [--out FILE]
 """
 
 import argparse

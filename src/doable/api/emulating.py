@@ -1,12 +1,13 @@
 """Answers from data about policies, long tables and times to an event."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from doable.algebra.expression import Effect, Expression, Probability, Quotient, Term, mentioned, variables_of
+from doable.algebra.influence import Estimate
 from doable.algebra.notation import events_text
 from doable.algebra.policies import has_policies
 from doable.algebra.proof import OBSERVATION
@@ -145,7 +146,7 @@ def _emulated(request: Request, source: Source) -> Answer:
 
 
 def _direction(found: TermEstimates) -> bool | None:
-    """Tell whether a question is a risk that rises with time, or a chance to be spared, which falls; None if neither."""
+    """Tell whether a question is a risk, which rises with time, or a survival, which falls; None if neither."""
     if not isinstance(term := found.question, Probability):
         return None
     relations = [event.relation for event in term.targets if is_open_in_time(event.variable, event.state)]
@@ -160,17 +161,19 @@ def _follow_up(found: TermEstimates) -> FollowUp:
     totals = {name: tally[1:] for name, tally in tallies.items() if tally.events is not None}
     at_risk = pd.DataFrame({name: tally.at_risk for name, tally in tallies.items()})
     at_risk.index = pd.Index([as_time(str(time)) for time in at_risk.index], name=OPEN_TIME)
-    single = {term: table for term, table in found.estimates.tables.items() if not table.variables and table.known}
-    arms = None
-    if len(single) == len(found.estimates.tables) > 1 and len({(t.targets, t.given) for t in single}) == 1:
-        if (
-            len({variables_of(term.do) for term in single}) == 1
-            and len(set_variables := variables_of(next(iter(single)).do)) == 1
-        ):
-            states = [as_time(term.do[0].state or "") for term in single]
-            arms = pd.Series([float(table.value) for table in single.values()], pd.Index(states, name=set_variables[0]))
     return FollowUp(
         pd.DataFrame.from_dict(totals, orient="index", columns=["events", "person_time"]) if totals else None,
         at_risk if tallies else None,
-        arms=arms,
+        arms=_arms(found.estimates.tables),
     )
+
+
+def _arms(tables: Mapping[Term, Estimate]) -> "pd.Series[float] | None":
+    """Give the values of some terms that differ only in how they set one treatment."""
+    shapes = {(term.targets, term.given, variables_of(term.do)) for term in tables}
+    if len(tables) < 2 or len(shapes) > 1 or len(treatments := shapes.pop()[2]) != 1:
+        return None
+    if any(table.variables or not table.known for table in tables.values()):
+        return None
+    states = pd.Index([as_time(term.do[0].state or "") for term in tables], name=treatments[0])
+    return pd.Series([float(table.value) for table in tables.values()], states)

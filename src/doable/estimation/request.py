@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from doable.algebra.expression import Expression
 from doable.algebra.proof import Regime
@@ -60,4 +60,4 @@ class Request:
 
 def declared(table: "Table | Sheet") -> "Table":
     """Give what a table says of itself, whether it is open or not."""
-    return getattr(table, "declared", table)  # type: ignore[arg-type]
+    return cast("Table", getattr(table, "declared", table))

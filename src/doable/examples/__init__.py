@@ -12,13 +12,13 @@ from doable.core.names import listing, quote
 
 
 class Example(NamedTuple):
-    """A question, with the files (a model, then any data) and flags that ask it, and the notices of its data."""
+    """A question, with the files (a model, then any data) and flags that ask it, and any others, such as a notice."""
 
     about: str
     question: str
     inputs: tuple[str, ...]
     options: tuple[str, ...] = ()
-    notices: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
 
     def command(self, folder: Path) -> str:
         """Give the command that asks the question."""
@@ -31,7 +31,7 @@ EXAMPLES = {
         "Does giving up smoking add weight? A real cohort with nine confounders.",
         "ATE(qsmk -> wt82_71)",
         ("nhefs.dag", "nhefs.csv"),
-        notices=("nhefs.NOTICE",),
+        companions=("nhefs.NOTICE",),
     ),
     "kidney": Example(
         "Simpson's paradox in two treatments of kidney stones, from a table of counts.",
@@ -60,6 +60,12 @@ EXAMPLES = {
     "shop": Example(
         "A coupon in a shop of words and numbers, to draw large tables from.", "ATE(Coupon -> Spend)", ("shop.scm",)
     ),
+    "clinic": Example(
+        "A drug at each visit to an invented clinic, to draw person-period rows from.",
+        "ATE(Drug[t] -> Stroke[5])",
+        ("clinic.scm",),
+        companions=("clinic.dag",),
+    ),
 }
 
 
@@ -70,7 +76,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
         hint = f"did you mean {close}?" if close else f"there are {listing(EXAMPLES)}"
         raise DoableError(f"there is no example {quote(name)}; {hint}")
     example = EXAMPLES[name]
-    contents = {folder / file: (files(__name__) / file).read_bytes() for file in example.inputs + example.notices}
+    contents = {folder / file: (files(__name__) / file).read_bytes() for file in example.inputs + example.companions}
     with writing(folder):
         for path, content in contents.items():
             if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):

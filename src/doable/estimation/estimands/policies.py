@@ -58,7 +58,7 @@ def _written_out(term: Term, domains: Domains) -> Expression:
         states = dict(zip(free, seen, strict=True))
         for given in product(*(known[v].states for v in policies)):
             assigned = dict(zip(policies, given, strict=True))
-            if chance := _chance(term, known, held | states, assigned):  # type: ignore[operator]
+            if chance := _chance(term, known, {v: s for v, s in held.items() if s is not None} | states, assigned):
                 parts.append(Product((Number(chance), *_jointly(term, states, assigned))))
     return Addition(tuple(parts)) if len(parts) > 1 else parts[0]
 

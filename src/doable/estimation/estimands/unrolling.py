@@ -1,6 +1,6 @@
 """A question about a diagram that repeats, as one about that diagram unrolled over some times."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -82,7 +82,7 @@ class Unrolling:
         )
 
     def term(self, term: Term, k: int = -1) -> Term:
-        """Give a term with its outcome at the k-th time if that is open, and with its strategy and no censoring until then."""
+        """Put an open outcome at the k-th time, with the strategy, and no censoring, until then."""
         targets = tuple(event._replace(variable=self.at(event.variable, k)) for event in term.targets)
         outcomes = inputs_of(mentioned(replace(term, targets=targets, given=(), do=())))
         last = max(map(self.place, outcomes))
@@ -115,11 +115,11 @@ class Unrolling:
             raise DoableError(f"a policy reads {node}, and there is none; the times are {listing(self.times)}")
         return Event(setting.variable, ":=" if isinstance(state, Policy) else "=", state)
 
-    def _require_defined(self, outcomes: Sequence[str], held: object) -> None:
+    def _require_defined(self, outcomes: Sequence[str], held: Collection[str]) -> None:
         """Refuse a measurement that some units do not live to have."""
         for outcome in (v for v in outcomes if self.slices.variable_of(v) not in self.slices.events):
             ending = (v for v in self.graph.ancestors([outcome]) if self.slices.variable_of(v) in self.slices.events)
-            for event in (str(self.slices.variable_of(v)) for v in ending if v not in held):  # type: ignore[operator]
+            for event in (str(self.slices.variable_of(v)) for v in ending if v not in held):
                 raise DoableError(
                     f"{outcome} does not exist for a unit that has had {at_time(event, 't')}; to ask what it would be "
                     f"if none had, add do({at_time(event, 't')}=0)"

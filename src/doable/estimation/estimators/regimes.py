@@ -100,7 +100,7 @@ class _Regime:
             plug_in = float(data.mass @ (target * regressions[0]))
             value = plug_in + float(corrections.sum())
             scores = target * (regressions[0] - plug_in) + (weights * (residuals - corrections[:, None])).sum(0)
-            unseen = sum(small_sample_variance(data, *step) for step in zip(weights, residuals, strict=True))
+            unseen = float(sum(small_sample_variance(data, *step) for step in zip(weights, residuals, strict=True)))
             # Where weights are truncated, no unit checks the regressions. They may be off by a residual's size.
             unseen += lost**2 * float(data.mass @ (weights[-1] * residuals[-1] ** 2))
             cell = CellEstimate(value, Influence(scores, float(np.sqrt(unseen))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from doable.algebra.proof import OBSERVATION
 from doable.core.errors import DoableError
-from doable.core.names import names, quote, timed
+from doable.core.names import Derived, names, quote, timed
 from doable.core.notes import Note, assumption
 from doable.core.states import Domain
 from doable.data.cohort import Cohort, LongTable
@@ -76,8 +76,8 @@ class Source:
 
     def domain(self, node: str) -> Domain | None:
         """Give a node's states; None if it takes many values."""
-        if getattr(node, "inputs", None):
-            return Domain(node, "01") if is_event(node) else None  # type: ignore[arg-type]
+        if isinstance(node, Derived):
+            return Domain(node, "01") if is_event(node) else None
         column = self.column(node)
         return column.domain if column and column.discrete else None
 

@@ -75,7 +75,7 @@ class Estimates(NamedTuple):
 def summary_of(
     question: Expression, estimates: Estimates, level: float, null: float | None, rising: bool | None
 ) -> tuple[Summary, "tuple[Numbers, Numbers] | None"]:
-    """Give a question's numbers, and the pointwise intervals of a curve. `rising` says which way a curve can only go."""
+    """Give a question's numbers, and the pointwise intervals of a curve. `rising` says which way it can only go."""
     is_curve = any(OPEN_TIME in table.variables for table in estimates.tables.values())
     axes = (*question.free, *[OPEN_TIME] * is_curve)
     evaluate = partial(tabulate, source=estimates, free=axes)

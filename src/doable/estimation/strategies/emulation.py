@@ -110,7 +110,7 @@ class Emulation:
         natural = frozenset(reads_natural_value(term))
         roles = Roles(
             set_nodes - self._endings, natural, set_nodes & self._endings, frozenset(events), frozenset(outcomes)
-        )  # type: ignore[arg-type]
+        )
         reads = [(cause, v) for v, policy in policies_of(term).items() for cause in policy.inputs if cause != v]
         return self._course(cohort or self.cohort, tuple(history), roles, frozenset(reads))
 

@@ -23,12 +23,15 @@ Treatments = Mapping[Step, Floats] | None  # the cells of those who reach each s
 class Outcome(Protocol):
     """Some horizons, each of which is settled at the `nodes` of a history that has its place among these.
 
-    `span` is the range of a mean. If the outcome `is_rough`, its predictions are no regressions of it on the history.
+    If the outcome `is_rough`, its predictions are no regressions of it on the history.
     """
 
     nodes: list[str]
-    span: tuple[float, float]
     is_rough: bool
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of a mean."""
 
     def observed(self, result: Moment) -> Floats:
         """Give each unit's outcome, with a line for each horizon that a result settles."""

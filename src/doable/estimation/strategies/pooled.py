@@ -21,7 +21,7 @@ _FEWEST_EVENTS = 10  # below this, an event's probability is taken to be the sam
 
 
 class Part(NamedTuple):
-    """Some `units` at one time, with their `features` and responses `y`. Only the `known` responses are learned from."""
+    """Some `units` at one time, with their `features` and responses `y`. Only `known` responses are learned from."""
 
     units: Ints
     features: Features
@@ -116,7 +116,7 @@ class Learning:
         levels = np.unique(own)
 
         def places(cells: Floats) -> Ints:
-            return strata * len(levels) + np.searchsorted(levels, cells).clip(max=len(levels) - 1)
+            return np.asarray(strata * len(levels) + np.searchsorted(levels, cells).clip(max=len(levels) - 1))
 
         count, mass = (strata.max() + 1) * len(levels), data.mass * known
         means = np.bincount(places(own), mass * y, count) / np.maximum(np.bincount(places(own), mass, count), 1e-300)

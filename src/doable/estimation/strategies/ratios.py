@@ -22,8 +22,10 @@ from doable.models.structural.policies import has_continuous_draw, mechanism_of
 _MOST_LEVELS = 6  # of a number, each with a regression of its own; one with more is treated as a dose
 _LEAST_PROBABILITY = 1e-9
 # A dose that is set exactly has no density. Its weights are those of doses within about this share of the spread that
-# the history leaves; the outcome's regression bridges the rest.
-_BLUR = 0.35
+# the history leaves; the outcome's regression bridges the rest. The doses that were had are blurred alike, or round
+# ones would be told apart for being round.
+_BLUR = 0.25
+_COMMON_DOSE = 0.05  # a share of the units; a dose that so many had exactly has a propensity score of its own
 _MOST_REVIEWED = 30_000  # rows, in which a region without overlap is sought
 _RESIDUAL, _DISTANCE, _TILT = "\0residual", "\0distance", "\0tilt"
 
@@ -124,7 +126,32 @@ class Propensities:
                 found[step] = self._of_levels(step, setting, among)
             else:
                 doses[step] = setting
-        return found | (self._of_doses(doses, among) if doses else {})
+        found |= self._of_common_doses(doses, among) or self._of_doses(doses, among) if doses else {}
+        return found
+
+    def _of_common_doses(self, settings: Mapping[Step, Event], among: Events) -> dict[Step, Assigned]:
+        """Learn the propensity of just the doses that a strategy gives; nothing unless many units had those."""
+        parts, given = {}, {}
+        for step, setting in settings.items():
+            moment, given[step] = self._treated[step], self._options(step, setting, among)
+            if among or len(given[step]) > 1 or moment.node in self._timeline.roles.natural:
+                return {}
+            rows = np.flatnonzero(moment.reach)
+            had = self._cohort[moment.node].cells[rows] == given[step][0].cells[moment.reach[step.start.reach]]
+            if had.sum() < _COMMON_DOSE * len(had):
+                return {}
+            parts[step] = Part(rows, self._timeline.features(moment, rows), had)
+        found = {}
+        for step, propensity in self._by_kind(parts, self._kind).items():
+            inverse = self._spread(step, 1 / np.maximum(propensity, _LEAST_PROBABILITY))
+            found[step] = Assigned(given[step], inverse * self._spread(step, 1.0 * parts[step].y), [inverse])
+        return found
+
+    def _spread(self, step: Step, ratios: Floats) -> Floats:
+        """Extend the ratios of those who get a step's treatment to all who reach the step."""
+        extended = np.ones(len(self._cohort))
+        extended[self._treated[step].reach] = ratios
+        return np.asarray(extended[step.start.reach])
 
     def _of_levels(self, step: Step, setting: Event, among: Events) -> Assigned:
         column, rows = self._cohort[setting.variable], np.flatnonzero(step.start.reach)
@@ -152,7 +179,8 @@ class Propensities:
         for step in settings:
             rows = np.flatnonzero((moment := self._treated[step]).reach)
             had[step] = Part(rows, timeline.features(moment, rows), self._cohort[moment.node].cells[rows])
-        parts, given = {}, {step: self._options(step, setting, among) for step, setting in settings.items()}
+        given = {step: self._options(step, setting, among) for step, setting in settings.items()}
+        parts: dict[tuple[Step, int], Part] = {}
         for step, usual in self._by_kind(had, self._kind).items():
             told_apart = self._told_apart(step, settings[step], had[step], usual, given[step])
             parts |= {(step, j): part for j, part in enumerate(told_apart)}
@@ -160,22 +188,20 @@ class Propensities:
             key: p / np.maximum(1 - p, _LEAST_PROBABILITY)
             for key, p in self._by_kind(parts, lambda key: self._kind(key[0])).items()
         }
-
-        def spread(step: Step, j: int) -> Floats:
-            ratio = np.ones(len(self._cohort))
-            ratio[had[step].units] = odds[step, j]
-            return ratio[step.start.reach]
-
         return {
-            step: Assigned(found, spread(step, 0), [spread(step, j + 1) for j in range(len(found))])
+            step: Assigned(
+                found,
+                self._spread(step, odds[step, 0]),
+                [self._spread(step, odds[step, j + 1]) for j in range(len(found))],
+            )
             for step, found in given.items()
         }
 
     def _told_apart(self, step: Step, setting: Event, had: Part, usual: Floats, given: Sequence[Option]) -> list[Part]:
         """Give a step's units with the doses that they `had`, and again with each that they are `given`."""
         treated, own = self._treated[step].reach[step.start.reach], 1.0 * had.y
-        noise = _BLUR * float(np.std(own - usual)) * np.random.default_rng(0).standard_normal(len(usual))
-        blur = noise * self._is_exact(step, setting)[treated]
+        noise = _BLUR * float(np.std(own - usual)) * np.random.default_rng(0).standard_normal((2, len(usual)))
+        own_blur, blur = noise * self._is_exact(step, setting)[treated]
         at_usual = np.zeros(len(treated))
         at_usual[treated] = usual
         aim = np.mean([option.cells[treated] for option in self._options(step, setting, (), at_usual)], 0)
@@ -187,7 +213,7 @@ class Propensities:
             features = had.features | {name: Column(name, cells) for name, cells in lines.items()}
             return Part(had.units, features, np.full(len(doses), chance is not None), None, chance)
 
-        return [part(own, None), *(part(cells[treated] + blur, chance[treated]) for cells, chance in given)]
+        return [part(own + own_blur, None), *(part(cells[treated] + blur, chance[treated]) for cells, chance in given)]
 
     def _is_exact(self, step: Step, setting: Event) -> Mask:
         """Mark the units whose dose under a setting does not vary, by chance or with the one that they had."""

@@ -151,7 +151,7 @@ class Recursion:
     def _step(
         self, step: Step, live: Floats, ahead: Floats, carried: Floats, following: Following
     ) -> tuple[Floats, Floats]:
-        """Give a step's residuals, and its Q under the strategy, for those who reach it and the horizons still `live`."""
+        """Give a step's residuals, and its Q under the strategy, for those who reach it, at the `live` horizons."""
         timeline, cohort, rows = self._timeline, self._timeline.cohort, np.flatnonzero(step.start.reach)
         stay, survives = step.stay[rows], step.stay[rows].copy()
         for result in (result for result in step.results if result.node in timeline.roles.events):
@@ -187,11 +187,11 @@ class Recursion:
 
     def _observed(self, result: Moment) -> Floats:
         if result.node in self._timeline.roles.events:
-            return 1.0 * (self._timeline.cohort[result.node].cells == 1)[None]
+            return np.where(self._timeline.cohort[result.node].cells == 1, 1.0, 0.0)[None]
         return self._outcome.observed(result)
 
     def _through(self, step: Step, live: Floats, onward: Floats, results: Sequence[Floats]) -> Floats:
-        """Give the outcomes at a step's start, from those after its results and from the `results`, seen or predicted."""
+        """Give the outcomes at a step's start, from those `onward` and its `results`, seen or predicted."""
         timeline, values, nodes, places = self._timeline, onward.copy(), self._nodes[live], self._places[live]
         for result, lines in zip(reversed(step.results), reversed(results), strict=True):
             if result.node not in timeline.roles.events:

@@ -35,9 +35,8 @@ def design_of(features: Features, treatment: Column | None, learned: Sequence[Fl
         more = [(f, cells) for found, cells in own for f in found[1:] if f.kind in kinds]
         width = sum(f.width for f, _ in more) if kinds else len(narrow) * (len(narrow) - 1) // 2
         if (room := room - width) >= 0:
-            shapes += (
-                [f.functions(cells) for f, cells in more] if kinds else [[a * b] for a, b in combinations(narrow, 2)]
-            )  # type: ignore[misc]
+            shapes += [f.functions(cells) for f, cells in more]
+            shapes += [] if kinds else [(a * b)[None] for a, b in combinations(narrow, 2)]
     fixed = [*lines, *(_SHAPE_SCALE * np.asarray(shape) for shape in shapes)]
     of_learned = [of(Column("", line))[:1] for line in learned]
     of_treatment = [f for f in (of(treatment) if treatment else ()) if f.kind in ("line", "levels", "square", "slow")]

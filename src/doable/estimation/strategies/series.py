@@ -24,7 +24,7 @@ _JOINT = warning(
 
 
 class Tally(NamedTuple):
-    """The units that followed a strategy: how many were `at_risk` at each time, and their `events` and `person_time`."""
+    """The units that followed a strategy: how many were `at_risk` at each time, their `events` and `person_time`."""
 
     at_risk: Mapping[object, float]
     events: float | None = None
@@ -100,7 +100,7 @@ def _tally(course: Course, emulated: Emulated, event: str | None) -> Tally | Non
     timeline, cohort = course.timeline, course.timeline.cohort
     if not cohort.times:
         return None
-    at_risk, events = {}, 0.0
+    at_risk, events = dict[object, float](), 0.0
     for step, following in emulated.following.items():
         follows = cohort.units.counts * (following.weights > 0)
         at_risk |= {cohort.times[step.start.k]: following.units} if step.start.k >= 0 else {}
@@ -108,4 +108,4 @@ def _tally(course: Course, emulated: Emulated, event: str | None) -> Tally | Non
             at_risk.setdefault(cohort.times[result.k], float(follows @ result.reach))
             if event and timeline.kind(result) == timeline.kind(result._replace(node=event)):
                 events += float(follows @ (result.reach & (cohort[result.node].cells == 1)))
-    return Tally(at_risk, *((events, sum(at_risk.values())) if event else ()))  # type: ignore[arg-type]
+    return Tally(at_risk, events, sum(at_risk.values())) if event else Tally(at_risk)

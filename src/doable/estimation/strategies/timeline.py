@@ -60,7 +60,8 @@ class Step:
 class Timeline:
     """The `steps` of a history. A unit whose rows stop, or lack a cell, is taken to have left at that time.
 
-    `graph` is the unrolled diagram, and `reads` has an arrow from all that a policy reads. `absent` nodes are empty throughout.
+    `graph` is the unrolled diagram, and `reads` has an arrow from all that a policy reads.
+    The `absent` nodes are empty throughout.
     """
 
     def __init__(
@@ -144,7 +145,7 @@ class Timeline:
                 continue
             complete &= ~going | column.present
             going &= complete & (column.cells != 1) if ends else complete
-        return complete
+        return np.asarray(complete)
 
     def comes_first(self, nodes: Collection[str]) -> bool:
         """Tell whether some nodes are known before the first step."""

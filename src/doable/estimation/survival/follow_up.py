@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doable.core.arrays import Floats, Ints
+from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.names import quote, quote_state, spell
 from doable.core.states import as_number
@@ -52,15 +52,15 @@ def require_times(sheet: Sheet, time: str) -> None:
     declared = sheet.declared
     data = sheet.dataset(filter(None, (time, declared.entry)), tallies=False)
 
-    def refuse(rows: Floats, problem: str) -> None:
+    def refuse(rows: Mask, problem: str) -> None:
         for row in np.flatnonzero(rows)[:1]:
             number = int(row if data.row_numbers is None else data.row_numbers[row])
             unit = f" ({quote(declared.id)}={sheet.raw(declared.id).iloc[number]})" if declared.id else ""
             raise DoableError(f"{sheet.row(number)}{unit}: {quote(time)} is {spell(data[time].cells[row])}, {problem}")
 
-    refuse(data[time].cells < 0, "but a time to an event cannot be negative")  # type: ignore[arg-type]
+    refuse(data[time].cells < 0, "but a time to an event cannot be negative")
     if declared.entry:
-        refuse(data[time].cells < data[declared.entry].cells, f"which is before its {quote(declared.entry)}")  # type: ignore[arg-type]
+        refuse(data[time].cells < data[declared.entry].cells, f"which is before its {quote(declared.entry)}")
     ending = sheet.column(declared.events[time])
     if not ending.discrete:
         raise DoableError(f"{quote(ending.name)} must say how {quote(time)} ended, but it takes many values")

@@ -1,16 +1,17 @@
 """Learned hazards of each kind of event and of censoring, and the doubly robust pseudo-outcomes that they give.
 
 A unit's hazard is a baseline for its stratum, by Breslow's estimator, times a relative hazard that the learner finds
-from the covariates within a few periods. With S its survival, G its probability of being under observation, and m(u) the
-mean outcome of those who survive u, a unit's pseudo-outcome is
+from the covariates within a few periods. With G its probability of being under observation, and m(u) the mean
+outcome of those who survive u, a unit's pseudo-outcome is
 
     m(0) + the sum over times u and kinds j of (the outcome of j at u - m(u)) * (events - expected events) / G(u).
 
 Its mean is right if either the hazards or G are (Robins & Rotnitzky 1992; Westling, Luedtke, Gilbert & Carone 2024).
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _EVENTS_PER_PERIOD, _MOST_PERIODS = 80, 5
 _MOST_HAZARD = 0.9  # at one time; a model is never sure that a unit cannot survive
 _LEAST_SURVIVAL, _LEAST_AT_ENTRY = 1e-4, 0.02
 _CELLS_AT_ONCE = 2**18  # units times times, which stay in the processor's cache
+
+Risks = Callable[[Mapping[int, Floats] | None], Mapping[int, Floats]]  # by period, under some treatments
 
 
 class LearnedHazards:
@@ -48,7 +51,7 @@ class LearnedHazards:
         self._baselines = {kind: self._breslow(kind) for kind in self._models}
         self._least_observed = 1 / (2 * np.sqrt(learning.units.counts.sum() / (strata.max() + 1)) + 2)
 
-    def _learn(self, kind: int, learning: Learning, features: Features) -> tuple[Ints, Mapping[int, Part], object]:
+    def _learn(self, kind: int, learning: Learning, features: Features) -> tuple[Ints, Mapping[int, Part], Risks]:
         """Learn the probability of one kind of exit within each period. Give each time's period too."""
         exits = (self._follow_up.kinds == kind) & (self._ends < len(self._grid) + (kind != CENSORED))
         count = int(np.clip(learning.units.counts @ exits // _EVENTS_PER_PERIOD, 1, _MOST_PERIODS))
@@ -58,7 +61,7 @@ class LearnedHazards:
             len(self._grid) + 1
         )
         parts = {}
-        for period, (first, end) in enumerate(zip(edges[:-1], edges[1:], strict=True)):
+        for period, (first, end) in enumerate(pairwise(edges)):
             came = exits & (self._ends > first) & (self._ends <= end)
             # A unit that is at risk for only a part of the period counts by that part.
             exposure = (done[self._ends.clip(first, end)] - done[self._starts.clip(first, end)]) / (
@@ -73,12 +76,12 @@ class LearnedHazards:
         found = {}
         for kind, (_, parts, predict) in self._models.items():
             if kind != CENSORED or treatments is None:
-                risks = predict(None if treatments is None else dict.fromkeys(parts, treatments))  # type: ignore[operator]
+                risks = predict(None if treatments is None else dict.fromkeys(parts, treatments))
                 found[kind] = -np.log1p(-np.array([risks[period] for period in parts]).clip(1e-9, 1 - 1e-6).T)
         return found
 
     def _breslow(self, kind: int) -> Floats:
-        """Give a baseline hazard by stratum and time. Those with an event at a time are not at risk of censoring then."""
+        """Give a baseline hazard by stratum and time. Of an event and a censoring that tie, the event is first."""
         size, count, periods = len(self._grid), self._strata.max() + 1, self._models[kind][0]
         ends = self._ends - ((self._follow_up.kinds >= 0) & (kind == CENSORED))
 
@@ -129,10 +132,10 @@ class LearnedHazards:
             observed = np.maximum(self._observed(rows), self._least_observed)
             np.add.at(seen, self._strata[rows], self._mass[rows, None] * self._at_risk(rows) / observed)
             np.add.at(alive, self._strata[rows], (self._mass * self.survivors)[rows, None] * survival)
-        return np.divide(seen, alive, out=np.ones(seen.shape), where=seen > 0)
+        return np.asarray(np.divide(seen, alive, out=np.ones(seen.shape), where=seen > 0))
 
     def _gains(self, functionals: Functionals) -> Floats:
-        return functionals.at(self._locations, np.arange(functionals.count)).transpose(1, 2, 0)
+        return np.asarray(functionals.at(self._locations, np.arange(functionals.count)).transpose(1, 2, 0))
 
     def means(self, functionals: Functionals, strata: Ints, treatments: Floats | None = None) -> Floats:
         """Give each functional's mean for each unit, in another stratum and under another treatment if need be."""

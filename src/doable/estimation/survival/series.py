@@ -59,7 +59,7 @@ class Survival:
     def _new_hazards(
         self, covariates: Sequence[str], treatment: str | None, groups: Sequence[str]
     ) -> tuple[Hazards, Cohort | None]:
-        """Give the hazards and, if units entered late, the cohort that is reweighted to all who were there at time 0."""
+        """Give the hazards and, if units entered late, the cohort reweighted to all who were there at time 0."""
         emulation, follow_up = self._emulation, self.follow_up
         hazards = Hazards(follow_up, emulation.learning, covariates, treatment, groups, self._breaks)
         conditions = [*filter(None, [treatment]), *covariates]
@@ -152,7 +152,7 @@ class Survival:
         return Tally(at_risk, float(events), float(counts @ (np.minimum(follow_up.exit, last) - start).clip(0)))
 
     def quantile(self, series: Series, times: Floats, level: float, name: str) -> CellEstimate | None:
-        """Give the first time at which a curve of risks reaches a level. Its error is Woodruff's, from the curve's own."""
+        """Give the first time at which a curve of risks reaches a level. Its standard error is Woodruff's."""
         risks = np.array([cell.value if cell else -inf for cell in series.cells])
         if (
             not (reached := risks >= level - 1e-12).any()
