@@ -78,3 +78,41 @@ def test_a_shift_of_a_dose(policy, truth):
 def test_random_studies_with_time():
     found = campaign.summary(pd.DataFrame(campaign.run_study(seed, "time") for seed in range(900_000, 900_020)))
     assert found["values"] >= 0.85 and found["covered"] >= 0.8
+
+
+def emptied(rows, variable, share):
+    return rows.assign(**{variable: rows[variable].mask(np.random.default_rng(0).random(len(rows)) < share)})
+
+
+@pytest.mark.parametrize(
+    "with_gaps",
+    [
+        lambda rows: emptied(rows, "L", 0.1 + 0.5 * (rows.Y == 1)),
+        lambda rows: emptied(rows, "Y", 0.3 * (rows.L > 0)),
+        lambda rows: emptied(rows.assign(W=rows.W.mask(rows.id % 4 == 0)), "A", 0.1),
+    ],
+    ids=["a covariate, by the event", "the event, by the covariate", "a fixed variable and the treatment"],
+)
+def test_gaps_at_random(rows, with_gaps):
+    answer = doable.ask("P(Y[3]=1 | do(A[t]=1))", EVENTS.graph, long(with_gaps(rows)))
+    assert abs(answer.value - doable.ask("P(Y[3]=1 | do(A[t]=1))", EVENTS).value) < 3 * answer.se < 0.06
+
+
+def test_an_outcome_that_is_measured_only_at_the_end():
+    rows = doable.sample(MEASURED, 4000, times=3, seed=2)
+    rows = emptied(rows, "Y", np.where(rows.time < 2, 1, 0.5 * (rows.L > 0)))
+    answer = doable.ask("E[Y[2] | do(A[t]=1)]", MEASURED.graph, long(rows))
+    assert abs(answer.value + 2.2) < 3 * answer.se < 0.5
+
+
+def test_the_row_of_an_event_may_hold_nothing_else_if_the_event_comes_first():
+    model = doable.parse(
+        "L[t] := 0.6*L[t-1] - A[t-1] + Normal(0, 1); A[t] := Bernoulli(logistic(L[t] + 2*A[t-1]))\n"
+        "Y[t] := Bernoulli(logistic(L[t-1] - A[t-1] - 2)); Y[t] [event]"
+    )
+    rows, question = doable.sample(model, 4000, times=4, seed=0), "P(Y[3]=1 | do(A[t]=1))"
+    rows = emptied(emptied(rows, "L", rows.Y), "A", rows.Y)
+    answer = doable.ask(question, model.graph, long(rows))
+    assert abs(answer.value - doable.ask(question, model).value) < 3 * answer.se < 0.04
+    with pytest.raises(doable.DoableError, match=r"L\[0\] is empty for every unit with Y\[0\]=1"):
+        doable.ask(question, doable.parse("L[t] -> {A[t] Y[t]}; A[t] -> Y[t]; Y[t] [event]"), long(rows))

@@ -103,3 +103,11 @@ def test_nhefs_gives_both_curves_in_one_call(shared):
     graph = doable.parse(files("doable.examples").joinpath("nhefs.dag").read_text("utf-8").replace("wt82_71", "T"))
     curves = doable.ask("P(T>t | do(qsmk))", graph, table(rows)).value
     assert curves.xs(120, level="t").between(0.795, 0.815).all()
+
+
+def test_an_open_ending_lists_the_kinds_of_event():
+    rows = cohort(0, 600)
+    rows["End"] = np.where(rows.End, np.where(rows.index % 2, "heart", "other"), "censored")
+    risks = doable.ask("P(T<=5, End | do(X=1))", CONFOUNDED, table(rows)).value
+    assert risks.index.tolist() == ["heart", "other"]
+    assert risks.sum() == pytest.approx(doable.ask("P(T<=5 | do(X=1))", CONFOUNDED, table(rows)).value, abs=0.02)

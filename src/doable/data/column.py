@@ -42,6 +42,13 @@ class Column:
         self.limits: tuple[float, float] | None = None
         self.frequencies: Floats | None = None
 
+    def with_imputed(self, cells: Floats) -> "Column":
+        """Give the column other cells, which for a measurement may be new values."""
+        imputed = self.with_cells(cells)
+        if not self.discrete:
+            del imputed.levels
+        return imputed
+
     def with_cells(self, cells: Floats) -> "Column":
         """Give other cells of the same variable. The states stay those of this column."""
         part = Column(self.name, cells, self.labels, self.rules)

@@ -12,7 +12,6 @@ from doable.core.errors import DoableError
 from doable.core.names import counted, quote
 from doable.core.notes import Note, remark, warning
 from doable.data import stream
-from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.data.ordering import canonical_order
 from doable.graph.graph import Graph
@@ -92,7 +91,7 @@ def completed(
     modelled = _modelled_rows(is_whole, len(order))
     gaps, lacking = np.flatnonzero(~is_whole[modelled]), modelled[~is_whole[modelled]]
     chain = Chain(data.take(modelled), order, central, focus)
-    count, apart, burn_in, independent = _schedule(chain.memory, len(modelled), len(order), len(lacking))
+    count, apart, burn_in, independent = schedule(chain.memory, len(modelled), len(order), len(lacking))
     imputations = chain.imputations(count, burn_in, apart)
     drawn = [{v: cells[v][gaps] for v in incomplete} for cells in imputations]
     whole = np.flatnonzero(is_whole)
@@ -100,8 +99,8 @@ def completed(
     draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
     stack = data.take(sources)
     for v in incomplete:
-        stack.columns[v] = _with_cells(data[v], np.concatenate([data[v].cells[whole], *(cells[v] for cells in drawn)]))
-    notes += AT_RANDOM.about(*incomplete), _IMPUTED.about(imputations=count)
+        stack.columns[v] = data[v].with_imputed(np.concatenate([data[v].cells[whole], *(cells[v] for cells in drawn)]))
+    notes += imputed_notes(incomplete, count)
     if len(whole) + len(lacking) < len(data):
         stack.weights[len(whole) :] *= data.mass @ ~is_whole / data.mass[lacking].sum()
         left_out = float(data.counts @ ~is_whole - data.counts[lacking].sum())
@@ -135,15 +134,12 @@ def _modelled_rows(is_whole: Mask, variables: int) -> Ints:
     return np.sort(np.argpartition(luck, most)[:most])
 
 
-def _with_cells(column: Column, cells: Floats) -> Column:
-    """Give a column other cells, which for a measurement may be new values."""
-    imputed = column.with_cells(cells)
-    if not column.discrete:
-        del imputed.levels
-    return imputed
+def imputed_notes(variables: Sequence[str], imputations: int) -> list[Note]:
+    """Say that some variables were imputed."""
+    return [AT_RANDOM.about(*variables), _IMPUTED.about(imputations=imputations)]
 
 
-def _schedule(memory: float, size: int, variables: int, lacking: int) -> tuple[int, int, int, float]:
+def schedule(memory: float, size: int, variables: int, lacking: int) -> tuple[int, int, int, float]:
     """Give the imputations, the sweeps between two, those before the first, and how many count as independent."""
     correlation_time = (1 + memory) / (1 - memory)
     rows = max(_STACKED_ROWS, _STACKED_PER_ROW * size)

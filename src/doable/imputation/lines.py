@@ -52,7 +52,7 @@ class Lines:
         return shares
 
     def guesses(self, variables: Sequence[str], rng: np.random.Generator) -> Mapping[str, Floats]:
-        """Fill some measurements by chained regressions, with residuals of other rows; each with a value that occurs."""
+        """Fill some measurements by chained regressions, with residuals of other rows, and values that occur."""
         data, guessed = self._data, {}
         for variable in [v for v in variables if v in self._features] * (_ROUNDS if len(variables) > 1 else 1):
             column, own = data[variable], self._owners == variable

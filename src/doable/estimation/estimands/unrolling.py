@@ -66,6 +66,15 @@ class Unrolling:
         """The nodes of each slice."""
         return [{at_time(v, time) for v in self.slices.variables} for time in self.times]
 
+    def events_first(self, term: Term) -> list[set[str]]:
+        """Split each slice: its events and a term's conditions, with their causes; and what only survivors have."""
+        conditions, parts = inputs_of(variables_of(term.given)), list[set[str]]()
+        for time, nodes in zip(self.times, self.nodes_by_time, strict=True):
+            events = [at_time(v, time) for v in self.slices.events]
+            first = nodes & self.graph.ancestors([*events, *conditions]) if events else nodes
+            parts += first, nodes - first
+        return parts
+
     def at(self, variable: str, k: int) -> str:
         """Give a variable, or an outcome that is an expression, with the k-th time in the place of `t`."""
         if isinstance(variable, Derived):

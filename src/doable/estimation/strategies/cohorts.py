@@ -1,7 +1,6 @@
 """The units that a question about policies, a long table or a time to an event is put to, with their gaps filled."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +12,10 @@ from doable.core.notes import Note, assumption
 from doable.core.states import Domain
 from doable.data.cohort import Cohort, LongTable
 from doable.data.column import Column
-from doable.data.dataset import Dataset
 from doable.data.sheet import Sheet
 from doable.estimation.findings import Findings
 from doable.estimation.request import Request
+from doable.estimation.strategies.gaps import completed_cohort
 from doable.estimation.survival.follow_up import require_times
 from doable.graph.graph import Graph
 from doable.graph.repeating import MOST_TIMES, slices_of
@@ -28,7 +27,7 @@ from doable.models.structural.outcomes import is_event
 
 _LEAVING = assumption(
     "leaving_at_random",
-    "A unit that leaves, skips a time or lacks a cell counts as censored from then on, at random given its past.",
+    "A unit that leaves, skips a time or lacks an outcome is censored from then on, at random given its past.",
 )
 
 
@@ -87,14 +86,15 @@ class Source:
         return {node for node in unrolled.nodes if timed(node) and self._variable(node) in variables}
 
     def cohort(self, nodes: Collection[str], findings: Findings) -> Cohort:
-        """Read some nodes for each unit. A gap in a fixed variable is imputed."""
+        """Read some nodes for each unit, with the gaps imputed."""
         notes, variables = list[Note](), list(dict.fromkeys(map(self._variable, nodes)))
         if slices := self._slices:
             fixed, repeated = ([v for v in variables if v in kind] for kind in (slices.fixed, slices.variables))
             cohort = self.long.cohort(fixed, repeated, slices.events | slices.censoring, notes)
             unrolled = slices.unrolled(cohort.times[:1])
             later = unrolled.descendants(v for v in unrolled.nodes if v not in slices.fixed)
-            cohort = _completed(cohort, [v for v in fixed if v not in later], _summaries(cohort), None, notes)
+            baseline = [v for v in fixed if v not in later]
+            cohort = completed_cohort(cohort, baseline, repeated, slices.events | slices.censoring, notes)
             notes.append(_LEAVING)
         else:
             declared = self.sheet.declared
@@ -107,7 +107,7 @@ class Source:
             graph = with_endings(
                 self.plain, {**self.events, **({declared.entry: declared.entry} if declared.entry else {})}
             )
-            cohort = _completed(Cohort(units), variables, {}, graph, notes)
+            cohort = _completed(Cohort(units), variables, graph, notes)
         findings.add(*notes)
         return cohort
 
@@ -127,29 +127,13 @@ def with_endings(graph: Graph, events: Mapping[str, str]) -> Graph:
     return graph
 
 
-def _summaries(cohort: Cohort) -> dict[str, Column]:
-    """Sum up each unit's later rows, by which its fixed variables are imputed: their number, first cells and means."""
-    summaries = {"\0rows": Column("\0rows", 1.0 * cohort.present.sum(0))}
-    for variable, grid in cohort.grids.items():
-        kind, filled = cohort.kinds[variable], ~np.isnan(grid)
-        first = np.where(filled[0], grid[0], kind.typical_cell)
-        summaries[f"\0first {variable}"] = kind.with_cells(first)
-        if kind.labels is None:
-            means = np.divide(np.nansum(grid, 0), filled.sum(0), out=first.copy(), where=filled.any(0))
-            summaries[f"\0mean {variable}"] = Column(f"\0mean {variable}", means)
-    return summaries
-
-
-def _completed(
-    cohort: Cohort, needed: Sequence[str], helpers: dict[str, Column], graph: Graph | None, notes: list[Note]
-) -> Cohort:
-    units: Dataset = cohort.units
-    if all(map(units.gapless, needed)):
+def _completed(cohort: Cohort, needed: Sequence[str], graph: Graph, notes: list[Note]) -> Cohort:
+    """Impute a cohort that has one row for each unit."""
+    if all(map(cohort.units.gapless, needed)):
         return cohort
-    modelled = units.columns if graph else {v: units[v] for v in needed}
-    rules = find_rules(replace(units, columns=modelled), graph)
+    rules = find_rules(cohort.units, graph)
     notes += [OWN_STATE.about(v, states=in_words(its_rules)) for v, its_rules in rules.items() if v in needed]
-    units = with_stand_ins(replace(units, columns=units.columns | helpers), rules)
-    order = [*causal_order(units, list(modelled), graph), *helpers]
+    units = with_stand_ins(cohort.units, rules)
+    order = causal_order(units, list(units.columns), graph)
     stack, origins = expected_completions(units, order, notes) or completed(units, order, needed, Focus(), notes)
-    return cohort.with_units(stack.without(helpers), origins)
+    return cohort.with_units(stack, origins)

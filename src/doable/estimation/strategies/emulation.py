@@ -94,6 +94,7 @@ class Emulation:
     def __init__(self, cohort: Cohort, graph: Graph, endings: Set[str], request: Request, findings: Findings) -> None:
         units = cohort.units
         firsts = {f"\0{v}": cohort.kinds[v].with_cells(grid[0]) for v, grid in cohort.grids.items()}
+        firsts = {name: column for name, column in firsts.items() if column.present.any()}
         lengths = cohort.present.sum(0) if cohort.times else np.zeros(len(units), np.int64)
         rows, counts, folds = assign_folds(replace(units, columns=units.columns | firsts), lengths, request.seed)
         self.cohort = cohort.with_units(replace(units.take(rows), counts=counts), rows)

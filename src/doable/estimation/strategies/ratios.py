@@ -65,10 +65,10 @@ class Propensities:
         for step in timeline.steps:
             for moment, took in step.exits:
                 rows = np.flatnonzero(moment.reach)
-                parts[timeline.kind(moment), step] = Part(rows, timeline.causes(moment, rows), took[rows])
+                parts[timeline.kind(moment), step, len(parts)] = Part(rows, timeline.causes(moment, rows), took[rows])
         staying = {step: np.ones(len(self._cohort)) for step in timeline.steps}
-        for (kind, step), leaving in self._by_kind(parts, lambda key: key[0]).items():
-            staying[step][parts[kind, step].units] *= np.maximum(1 - leaving, _LEAST_PROBABILITY)
+        for key, leaving in self._by_kind(parts, lambda key: key[0]).items():
+            staying[key[1]][parts[key].units] *= np.maximum(1 - leaving, _LEAST_PROBABILITY)
         return staying
 
     def _has_levels(self, moment: Moment) -> bool:

@@ -136,7 +136,7 @@ class TermEstimates:
             (time for time, ending in self._source.events.items() if time in outcomes or ending in outcomes), None
         )
         whole = replace(whole, targets=(Event(time),)) if time else whole
-        history = sufficient_history(self._graph, whole, unrolling.nodes_by_time if unrolling else ())
+        history = sufficient_history(self._graph, whole, unrolling.events_first(whole) if unrolling else ())
         if history is None:
             raise NoEstimator(_NO_HISTORY.about(term=asked))
         if time is None:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from doable.core.arrays import Floats, Ints, Mask
+from doable.core.errors import DoableError
+from doable.core.names import at_time
 from doable.data.cohort import Cohort
 from doable.data.column import Column
 from doable.graph.graph import Edge, Graph
@@ -16,6 +18,7 @@ from doable.identification.strategies import is_randomised
 
 # The names of features that are no variable.
 TREATMENT, TIME, FIRST, LEAVING = "\0treatment", "\0time", "\0first time", "\0leaving"
+_FEWEST_EVENTS = 3  # at one time, for their empty cells to be no chance
 _LONGEST_LAG = 12  # among a step's features; what lies further back enters through its mean
 
 Features = dict[str, Column]
@@ -58,7 +61,7 @@ class Step:
 
 
 class Timeline:
-    """The `steps` of a history. A unit whose rows stop, or lack a cell, is taken to have left at that time.
+    """The `steps` of a history. A unit whose rows stop, or lack a cell, is taken to have left there.
 
     `graph` is the unrolled diagram, and `reads` has an arrow from all that a policy reads.
     The `absent` nodes are empty throughout.
@@ -100,12 +103,10 @@ class Timeline:
 
     def _add_slice(self, k: int, places: list[int]) -> None:
         roles = self.roles
-        if k >= 0 and (left := self._alive & ~self._complete(k, places)).any():
-            self._add_exit(Moment(LEAVING, places[0], k, self._alive), left)
         for place in places:
-            moment = Moment(node := self._history[place], place, k, self._alive)
-            if node in self.absent:
+            if not self._is_seen(Moment(node := self._history[place], place, k, self._alive), place == places[0]):
                 continue
+            moment = Moment(node, place, k, self._alive)
             if node in roles.held:
                 self._add_exit(moment, self._alive & (self.cohort[node].cells == 1))
             elif node in roles.treatments:
@@ -134,18 +135,31 @@ class Timeline:
         step.exits.append((moment, took))
         self._is_open = True
 
-    def _complete(self, k: int, places: list[int]) -> Mask:
-        """Mark the units that have a row at a time, with each cell up to whatever ends it."""
-        complete, roles = self.cohort.present[k].copy(), self.roles
-        going = self._alive & complete
-        for node in (self._history[place] for place in places):
-            column, ends = self.cohort[node], node in roles.held or node in roles.events
-            if not (ends or node in roles.treatments or (going & column.present).any()):
-                self.absent.add(node)  # it is not measured at this time
-                continue
-            complete &= ~going | column.present
-            going &= complete & (column.cells != 1) if ends else complete
-        return np.asarray(complete)
+    def _is_seen(self, moment: Moment, is_first: bool) -> bool:
+        """Let the units leave that lack a node, or all of its time. Tell whether the node is measured then at all."""
+        roles, present = self.roles, self.cohort[moment.node].present
+        if moment.k < 0:
+            return True
+        if is_first and (left := self._alive & ~self.cohort.present[moment.k]).any():
+            self._add_exit(moment._replace(node=LEAVING), left)
+        if moment.node not in roles.held | roles.events | roles.treatments and not (self._alive & present).any():
+            self.absent.add(moment.node)
+            return False
+        if (left := self._alive & ~present).any():
+            self._require_some_with_event(moment, left)
+            self._add_exit(moment._replace(node=LEAVING, reach=self._alive), left)
+        return True
+
+    def _require_some_with_event(self, moment: Moment, lacking: Mask) -> None:
+        """Refuse a node that is empty just where a later event of its time came, as no event would be left."""
+        for event in (v for v in self.roles.events if self._located[v][1] == moment.k and v != moment.node):
+            had = self._alive & (self.cohort[event].cells == 1)
+            if had.sum() >= _FEWEST_EVENTS and lacking[had].all():
+                variable = self._variable(moment.node)
+                raise DoableError(
+                    f"{moment.node} is empty for every unit with {event}=1, but the diagram has it come first; if "
+                    f"the event precedes the visit, draw the arrows to it from {at_time(variable, 't-1')}"
+                )
 
     def comes_first(self, nodes: Collection[str]) -> bool:
         """Tell whether some nodes are known before the first step."""
