@@ -20,12 +20,17 @@ from doable.algebra.expression import (
     Term,
     Value,
 )
+from doable.algebra.shorthand import Abbreviation, ProductOverTime
 from doable.core.names import NUMBER, Derived, outcome_text, quote, quote_state, spell
 
 
 def events_text(events: Events) -> str:
     """Write events as in `X=1, Z, W>2`."""
-    return ", ".join([quote(v) + _condition_text(relation, state) for v, relation, state in events])
+    return ", ".join([_name_text(v) + _condition_text(relation, state) for v, relation, state in events])
+
+
+def _name_text(name: str) -> str:
+    return name if isinstance(name, Abbreviation) else quote(name)
 
 
 def _condition_text(relation: str, state: str | None) -> str:
@@ -61,9 +66,11 @@ def text(expression: Expression) -> str:
         case Number(value):
             return spell(value)
         case Value(variable):
-            return f'"{variable}"' if NUMBER.fullmatch(variable) else quote(variable)
+            return f'"{variable}"' if NUMBER.fullmatch(variable) else _name_text(variable)
         case Sum(over, body):
             return f"sum[{events_text(over)}]({text(body)})"
+        case ProductOverTime(first, last, body):
+            return f"prod[t={first}..{last}]({text(body)})"
         case Quantile(variable, level, body):
             return f"quantile[{quote(variable)} at {spell(level)}]({text(body)})"
         case Negation((operand,)):

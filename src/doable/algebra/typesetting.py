@@ -25,7 +25,7 @@ from doable.algebra.expression import (
     Value,
     opened,
 )
-from doable.algebra.shorthand import Shorthand
+from doable.algebra.shorthand import ProductOverTime, Shorthand, with_spans
 from doable.core.names import NUMBER, Derived, Potential, printable, spell
 
 _BREAK = "\0"  # where a line may end
@@ -63,6 +63,7 @@ _FORMS = {
         '<mfrac><mrow displaystyle="true">%s</mrow><mrow displaystyle="true">%s</mrow></mfrac>',
     ),
     "sum": (r"\sum_{%s} ", '<munder><mo class="sum" movablelimits="false">∑</mo><mrow>%s</mrow></munder>'),
+    "product": (r"\prod_{%s} ", '<munder><mo class="sum" movablelimits="false">∏</mo><mrow>%s</mrow></munder>'),
     "rows": ("%s", "<mtable><mtr><mtd>%s</mtd></mtr></mtable>"),
     "row": (", ", _mo(",") + "</mtd></mtr><mtr><mtd>"),
     "()": ("(%s)", _mo("(") + "%s" + _mo(")")),
@@ -80,6 +81,7 @@ _FORMS = {
     "*": (r" \cdot ", _mo("·", 0.2, 0.2) + _BREAK),
     "times": (r" \times ", _mo("\N{MULTIPLICATION SIGN}", 0.2, 0.2)),
     **{sign: (f" {sign} ", _mo(sign, 0.15, 0.15)) for sign in "=<>"},
+    ":=": (" := ", _mo(":=", 0.2, 0.2)),
     "!=": (r" \neq ", _mo("≠", 0.15, 0.15)),
     "<=": (r" \leq ", _mo("≤", 0.15, 0.15)),
     ">=": (r" \geq ", _mo("≥", 0.15, 0.15)),
@@ -99,7 +101,8 @@ def latex(expression: Expression) -> str:
 
 def mathml(expression: Expression, short: Shorthand | None = None) -> str:
     """Write an expression as a run of `math` elements, between which a browser may break the line."""
-    pieces = _Typesetter(_MATHML, escape, short or Shorthand()).write(expression).split(_BREAK)
+    short = short or Shorthand()
+    pieces = _Typesetter(_MATHML, escape, short).write(with_spans(expression, short.times)).split(_BREAK)
     return "<wbr>".join(f'<math displaystyle="true">{piece}</math>' for piece in pieces if piece)
 
 
@@ -112,7 +115,7 @@ class _Typesetter(NamedTuple):
 
     def form(self, name: str, *parts: str) -> str:
         """Fill in one of `_FORMS`, dropping the line breaks inside those that cannot be broken."""
-        unbreakable = name in ("below", "above", "fraction", "sum")
+        unbreakable = name in ("below", "above", "fraction", "sum", "product")
         return _FORMS[name][self.markup] % tuple(part.replace(_BREAK, "") if unbreakable else part for part in parts)
 
     def joined(self, sign: str, parts: Iterable[str]) -> str:
@@ -147,6 +150,9 @@ class _Typesetter(NamedTuple):
                 return self.name(variable)
             case Sum(over, body):
                 return form("sum", self.indices(over)) + self.operand(body, Addition, Negation)
+            case ProductOverTime(first, last, body):
+                index = self.name("t") + form("=") + self.name(f"{first}..{last}")
+                return form("product", index) + form("group", self.write(body))
             case Quantile(variable, level, body):
                 index = self.name(variable) + form("word", "at") + self.write(Number(level))
                 return form("below", form("function", "quantile"), index) + form("group", self.write(body))

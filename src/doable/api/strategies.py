@@ -10,7 +10,7 @@ from doable.algebra.proof import OBSERVATION, Proof, Step
 from doable.api.classes import DIAGRAM_IS_RIGHT, undecided
 from doable.api.identifying import POSITIVITY, WHY_UNUSED, decide
 from doable.api.request import Request, refuse_unused
-from doable.api.results.answer import Answer, Grounds
+from doable.api.results.answer import Answer, Grounds, Unrolled
 from doable.core.errors import DoableError
 from doable.core.names import Policy, inputs_of
 from doable.core.notes import assumption
@@ -59,6 +59,7 @@ def from_diagram(request: Request) -> Answer:
 def decided(request: Request, question: Expression, graph: Graph, unrolling: Unrolling | None) -> Answer:
     """Answer without numbers. The `question` is the request's, with its named effects expanded."""
     notes = [_AT_THE_LAST.about(time=unrolling.times[-1])] if unrolling and any(map(is_curve, question.terms())) else []
+    outline = question
     if unrolling:
         question, graph = unrolling.question(question), unrolling.graph
     for term in filter(policies_of, question.terms()):
@@ -69,6 +70,10 @@ def decided(request: Request, question: Expression, graph: Graph, unrolling: Unr
         answer = identification.answer()
     else:  # the criterion has settled it, and a long formula can wait until it is wanted
         answer = Answer(question, "identified", notes=[DIAGRAM_IS_RIGHT, POSITIVITY], grounds=identification.grounds)
+    if unrolling:
+        terms, found = question.terms(), identification.histories
+        histories = [tuple(found[term]) for term in terms] if found else []
+        answer = replace(answer, unrolled=Unrolled(unrolling.times, outline, terms, histories))
     notes = [*answer.notes, *notes]
     return replace(answer, question=request.question, notes=notes, graph=request.graph, request=request)
 

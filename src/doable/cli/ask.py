@@ -136,6 +136,8 @@ def ask(
 
 def _numbered_rows(answer: "Answer") -> "pd.DataFrame":
     """Give an answer's rows, each with its place among the rows of the data, counted from 1."""
+    if answer.follow_up is not None:
+        raise DoableError("--rows is not for a time to an event, a long table or a policy; --json has the follow-up")
     if answer.rows is None:
         raise DoableError("--rows has nothing to write, as no single fit gave this answer; leave it out to see why")
     numbered = answer.rows.copy()

@@ -1,7 +1,7 @@
 """A matplotlib Axes on which users' text stays text."""
 
-from collections.abc import Iterable, Sequence
-from math import ceil
+from collections.abc import Iterable, Mapping, Sequence
+from math import ceil, floor, log10
 from textwrap import wrap
 from typing import Any
 
@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation, Text
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 from matplotlib.typing import ColorType
 
 from doable.render.lettering import Speller, fallback_families, shortened
@@ -19,16 +19,20 @@ from doable.render.style import GREY, LineStyle, Series
 
 _TITLE_WIDTH, _MOST_TITLE_LINES = 56, 4  # characters and lines
 _CHARACTERS_ACROSS = 48  # of tick labels, that fit side by side under a plot
+_TABLE_DROP, _TABLE_LINE = 50, 15  # points: to clear the tick labels and the axis's name, and for each line
+_MOST_RATIOS = 9  # labels along an axis
 
 
 class Chart:
     """The Axes `ax` of one plot. A plot draws on it directly, but writes all its text through these methods.
 
-    `ink` is a colour that stands out from the background, whatever the user's style.
+    `ink` is a colour that stands out from the background, whatever the user's style. `depth` is how many points
+    a table takes under the plot.
     """
 
     def __init__(self, ax: Axes, spell: Speller, ink: ColorType) -> None:
         self.ax, self.ink, self._spell = ax, ink, spell
+        self.depth = 0.0
         handles, labels = ax.get_legend_handles_labels()  # of what the user has drawn already
         self.key: dict[str, Artist] = dict(zip(labels, handles, strict=True))
 
@@ -52,7 +56,48 @@ class Chart:
         self._name_ticks(self.ax.xaxis, range(0, len(short), step), short[::step])
         self.ax.set_xlim(-0.6, len(labels) - 0.4)
 
-    def _name_ticks(self, axis: Axis, places: Iterable[int], labels: Sequence[str]) -> None:
+    def name_places(self, xs: Sequence[float], labels: Sequence[str]) -> None:
+        """Label some values of x, and no others."""
+        self._name_ticks(self.ax.xaxis, xs, labels)
+
+    def show_ratios(self, low: float, high: float) -> None:
+        """Give y a logarithmic scale with plain numbers, for ratios from `low` to `high`."""
+        powers = [10.0**k for k in range(floor(log10(low)), ceil(log10(high)) + 1)]
+        for multiples in ((1, 1.1, 1.2, 1.5, 2, 3, 5, 7, 8, 9), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1,)):
+            ticks = [m * power for power in powers for m in multiples if low <= m * power <= high]
+            if len(ticks) <= _MOST_RATIOS and (len(multiples) < 10 or high / low < 3):
+                break
+        ticks = ticks[:: ceil(len(ticks) / _MOST_RATIOS) or 1]
+        self.ax.set_yscale("log")
+        self.ax.yaxis.set_minor_locator(NullLocator())
+        self._name_ticks(self.ax.yaxis, ticks, [f"{tick:g}" for tick in ticks])
+
+    def table_below(self, heading: str, xs: Sequence[float], rows: Mapping[str, Sequence[str]]) -> None:
+        """Write named rows under the plot, with a cell at each x."""
+
+        def write(text: str, x: float, line: int, shift: float = 0, align: str = "center") -> None:
+            note = self.ax.annotate(
+                self._spell(text),
+                (x, 0),
+                (shift, -_TABLE_DROP - line * _TABLE_LINE),
+                xycoords=("data", "axes fraction"),
+                textcoords="offset points",
+                annotation_clip=False,
+                ha=align,
+                va="center",
+                size="small",
+            )
+            make_literal(note)
+
+        half = 3.5 * max(len(cells[0]) for cells in rows.values())  # of the widest first cell, in points
+        write(heading, xs[0], 0, -half, "left")
+        for line, (name, cells) in enumerate(rows.items(), 1):
+            write(shortened(name), xs[0], line, -half - 12, "right")
+            for x, cell in zip(xs, cells, strict=True):
+                write(cell, x, line)
+        self.depth = _TABLE_LINE * (len(rows) + 1.4)
+
+    def _name_ticks(self, axis: Axis, places: Iterable[float], labels: Sequence[str]) -> None:
         axis.set_ticks(list(places), [self._spell(label) for label in labels])
         for tick in axis.get_major_ticks():
             make_literal(tick.label1)

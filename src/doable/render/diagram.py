@@ -11,7 +11,7 @@ from doable.graph.attributes import Link, links_of
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
 from doable.render.canvas import FONT_SIZE, LINE_HEIGHT, Canvas, Pen, Symbol, cubic
-from doable.render.layout import Curve, Layout, lay_out
+from doable.render.layout import Curve, Layout, lay_out, on_grid
 from doable.render.lettering import broken, shortened
 from doable.render.panels import Drawing
 from doable.render.roles import Roles
@@ -23,7 +23,22 @@ _MOST_BARS = 8
 _BAR_LENGTH, _BAR_SPACING, _BAR_FONT_SIZE = 56, 15, 11
 _CORNER_RADIUS = 13
 _GLOW = Pen("#f8f0a0", 12)
+_CAPTION_SIZE, _MOST_NAMES = 9.5, 8
+GAP = "…"
 _CUT = "\N{MULTIPLICATION SIGN}"
+
+
+class Grid(NamedTuple):
+    """The places of a diagram's nodes: `cells` holds a column and a row for each, in units of a node's room.
+
+    Each of the `bands` has a first and a last column, and a heading. A node may stand for several `members`, and have
+    one of the `captions` under its name.
+    """
+
+    cells: Mapping[str, complex]
+    bands: Sequence[tuple[float, float, str]]
+    members: Mapping[str, Sequence[str]]
+    captions: Mapping[str, str]
 
 
 class _Bar(NamedTuple):
@@ -84,11 +99,13 @@ def check_size(graph: Graph | PAG) -> None:
         )
 
 
-def diagram(graph: Graph | PAG, roles: Roles, marginals: Marginals = MappingProxyType({})) -> Drawing:
-    """Draw a graph, with bars inside each node that has a marginal distribution."""
+def diagram(
+    graph: Graph | PAG, roles: Roles, marginals: Marginals = MappingProxyType({}), grid: Grid | None = None
+) -> Drawing:
+    """Draw a graph, on a `grid` if there is one, with bars inside each node that has a marginal distribution."""
     check_size(graph)
     bars = {v: _bars(distribution) for v, distribution in marginals.items()}
-    return Drawing("diagram", partial(_paint, graph, roles, bars))
+    return Drawing("diagram", partial(_paint, graph, roles, bars, grid))
 
 
 def _bars(distribution: Mapping[str | int | float, float]) -> list[_Bar]:
@@ -101,9 +118,13 @@ def _bars(distribution: Mapping[str | int | float, float]) -> list[_Bar]:
     return bars
 
 
-def _paint(graph: Graph | PAG, roles: Roles, bars: Mapping[str, Sequence[_Bar]], canvas: Canvas) -> None:
-    lines = {v: broken(canvas.spell(v)) for v in graph.nodes}
-    layout = _layout(graph, tuple(_node_size(canvas, lines[v], bars.get(v, ())) for v in graph.nodes))
+def _paint(
+    graph: Graph | PAG, roles: Roles, bars: Mapping[str, Sequence[_Bar]], grid: Grid | None, canvas: Canvas
+) -> None:
+    members, captions = (grid.members, grid.captions) if grid else ({}, {})
+    lines = {v: _lines(canvas, members.get(v, [v])) for v in graph.nodes}
+    sizes = tuple(_node_size(canvas, lines[v], bars.get(v, ()), captions.get(v, "")) for v in graph.nodes)
+    layout = _on_grid(canvas, graph, sizes, grid) if grid else _layout(graph, sizes)
     curves = _routes(graph, roles, layout)
     boxes = list(zip(graph.nodes, layout.centres.tolist(), layout.sizes.tolist(), strict=True))
     for link, curve in curves.items():
@@ -119,14 +140,45 @@ def _paint(graph: Graph | PAG, roles: Roles, bars: Mapping[str, Sequence[_Bar]],
         style = _NODES[roles.nodes.get(v, "missing" if indicated(v) else "")]
         if v in graph.latent:
             style = style._replace(pen=style.pen._replace(dash=_NODES["latent"].pen.dash))
-        _node(canvas, centre, size, style, lines[v], bars.get(v, ()))
+        _node(canvas, centre, size, style, lines[v], bars.get(v, ()), captions.get(v, ""))
     canvas.key(_key(graph, roles))
 
 
-def _node_size(canvas: Canvas, lines: Sequence[str], bars: Sequence[_Bar]) -> complex:
+def _lines(canvas: Canvas, names: Sequence[str]) -> list[str]:
+    """Write the names of the variables that one node stands for."""
+    if len(names) == 1:
+        return broken(canvas.spell(names[0]))
+    shown = [shortened(canvas.spell(name)) for name in names[: 3 * _MOST_NAMES]]
+    shown += [f"and {len(names) - len(shown):,} more"] * (len(names) > len(shown))
+    across = 1 if len(names) < 3 else 3
+    return [", ".join(shown[i : i + across]) for i in range(0, len(shown), across)]
+
+
+def _on_grid(canvas: Canvas, graph: Graph | PAG, sizes: tuple[complex, ...], grid: Grid) -> Layout:
+    """Place the nodes at their cells, over a pale band for each slice."""
+    timed_sizes = [size for v, size in zip(graph.nodes, sizes, strict=True) if v not in grid.members]
+    room = complex(max(size.real for size in timed_sizes), max(size.imag for size in timed_sizes))
+    arrows = tuple((graph.index[a], graph.index[b]) for a, b in graph.edges)
+    cells, loose = tuple(grid.cells[v] for v in graph.nodes), tuple(v in grid.members for v in graph.nodes)
+    layout = on_grid(sizes, arrows, cells, loose, room)
+    rows = [
+        centre.imag for v, centre in zip(graph.nodes, layout.centres.tolist(), strict=True) if v not in grid.members
+    ]
+    top, bottom = min(rows) - room.imag / 2 - 10, max(rows) + room.imag / 2 + 26
+    for first, last, heading in grid.bands:
+        middle = complex((first + last) / 2 * room.real, (top + bottom) / 2)
+        if heading == GAP:
+            canvas.text(middle, heading, 0.5, 20, GREY)
+        else:
+            canvas.box(middle, complex((last - first + 1) * room.real + 12, bottom - top), Pen("", fill="#f3f5f7"), 8)
+            canvas.text(complex((first - 0.5) * room.real, bottom - 12), heading, 0, 11, GREY, bold=True)
+    return layout
+
+
+def _node_size(canvas: Canvas, lines: Sequence[str], bars: Sequence[_Bar], caption: str) -> complex:
     widths = [*map(canvas.width, lines), *(canvas.width(bar.state, _BAR_FONT_SIZE) + _BAR_LENGTH + 42 for bar in bars)]
-    height = len(lines) * FONT_SIZE * LINE_HEIGHT + len(bars) * _BAR_SPACING
-    return complex(max(*widths, 20) + 20, height + 14)
+    height = len(lines) * FONT_SIZE * LINE_HEIGHT + len(bars) * _BAR_SPACING + bool(caption) * _CAPTION_SIZE
+    return complex(max(*widths, canvas.width(caption, _CAPTION_SIZE) - 6, 20) + 20, height + 14)
 
 
 def _layout(graph: Graph | PAG, sizes: tuple[complex, ...]) -> Layout:
@@ -160,7 +212,13 @@ def _routes(graph: Graph | PAG, roles: Roles, layout: Layout) -> dict[Link, Curv
 
 
 def _node(
-    canvas: Canvas, centre: complex, size: complex, style: _NodeStyle, lines: Sequence[str], bars: Sequence[_Bar]
+    canvas: Canvas,
+    centre: complex,
+    size: complex,
+    style: _NodeStyle,
+    lines: Sequence[str],
+    bars: Sequence[_Bar],
+    caption: str = "",
 ) -> None:
     radius = min(style.radius, size.imag / 2, 6 if bars else _CORNER_RADIUS)
     canvas.box(centre, size, style.pen, radius)
@@ -171,6 +229,8 @@ def _node(
     for line in lines:
         canvas.text(top + 0.5j * FONT_SIZE * LINE_HEIGHT, line, 0.5, colour=colour)
         top += 1j * FONT_SIZE * LINE_HEIGHT
+    if caption:
+        canvas.text(top + 0.4j * _CAPTION_SIZE, caption, 0.5, _CAPTION_SIZE, colour)
     for i, bar in enumerate(bars):
         left = top + size.real / 2 - 46 - _BAR_LENGTH + 1j * _BAR_SPACING * (i + 0.55)
         filled = _BAR_LENGTH * bar.probability

@@ -16,6 +16,7 @@ from doable.graph.attributes import is_networkx
 from doable.graph.graph import Graph, Names
 from doable.graph.pag import PAG
 from doable.identification.witness.witness import Witness
+from doable.render import slices
 from doable.render.diagnostics import balance_plot, overlap_plot, sensitivity_plot
 from doable.render.diagram import Marginals, check_size, diagram
 from doable.render.effects import effect_plot
@@ -118,7 +119,7 @@ def _subject(thing: Drawable) -> "Model | PAG | Answer | Picture":
     if isinstance(thing, Report):
         if thing.graph is None:
             return _in_words(thing.verdict)
-        return Picture("Causal diagram", [diagram(thing.graph, check_roles(thing))])
+        return Picture("Causal diagram", [diagram_of_check(thing.graph, thing)])
     from doable.estimation.diagnostics.sensitivity import Sensitivity
 
     if isinstance(thing, Sensitivity):
@@ -133,8 +134,9 @@ def is_model(thing: object) -> "TypeGuard[Model | PAG]":
     from doable.models.networks.network import BayesianNetwork
     from doable.models.structural.fitted import FittedModel
     from doable.models.structural.model import StructuralModel
+    from doable.models.structural.repeating import RepeatingModel
 
-    return isinstance(thing, BayesianNetwork | StructuralModel | FittedModel)
+    return isinstance(thing, BayesianNetwork | StructuralModel | FittedModel | RepeatingModel)
 
 
 def witness_as_answer(witness: Witness) -> Answer:
@@ -147,6 +149,23 @@ def graph_asked(answer: Answer) -> Graph | PAG | None:
     return answer.graph or (answer.witness.graph if answer.witness else None)
 
 
+def repeats(graph: Graph | PAG | None) -> TypeGuard[Graph]:
+    """Tell whether a diagram repeats at each time."""
+    return isinstance(graph, Graph) and graph.repeats
+
+
+def diagram_of_answer(graph: Graph | PAG, answer: Answer) -> Drawing:
+    """Draw a diagram with the marks of an answer."""
+    check_size(graph)
+    return slices.answer_diagram(graph, answer) if repeats(graph) else diagram(graph, answer_roles(graph, answer))
+
+
+def diagram_of_check(graph: Graph | PAG, report: "Report") -> Drawing:
+    """Draw a diagram with the failures of its check."""
+    roles = check_roles(report)
+    return slices.marked_diagram(graph, roles) if repeats(graph) else diagram(graph, roles)
+
+
 def _in_words(sentence: str) -> Picture:
     return Picture(sentence, [Drawing("text", lambda canvas: canvas.text(0, shortened(prose(sentence), 120)))])
 
@@ -157,8 +176,7 @@ def _of_answer(answer: Answer, parts: Sequence[str], single: bool) -> Picture:
     available: dict[str, Panel] = {plot.name: plot for plot in plots if plot}
     if graph := graph_asked(answer):
         try:
-            check_size(graph)
-            available["diagram"] = diagram(graph, answer_roles(graph, answer))
+            available["diagram"] = diagram_of_answer(graph, answer)
         except DoableError:
             if "diagram" in parts or not (parts or "effect" in available):
                 raise
@@ -183,6 +201,10 @@ def _of_model(
 ) -> Picture:
     graph = model.graph
     check_size(graph)
+    if repeats(graph):
+        if given or do:
+            raise DoableError("given and do are for the bars of a network; on a diagram that repeats, draw an answer")
+        return Picture("Causal diagram", [slices.model_diagram(graph, marks)])
     named = graph if isinstance(graph, Graph) else Graph(graph.nodes)
     x, y, adjusted = (named.marked(mark) if nodes is None else named.select(nodes) for mark, nodes in marks.items())
     if given or do:

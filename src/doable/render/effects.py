@@ -9,8 +9,10 @@ import numpy as np
 
 from doable.algebra.expression import Addition, Effect, Probability, Quotient
 from doable.api.results.answer import Answer
+from doable.api.results.curves import is_curve
 from doable.api.results.text import directions, figures, prose
 from doable.estimation.estimands.scale import null_value
+from doable.render.curves import curve_plot
 from doable.render.panels import Plot
 from doable.render.style import BLUE, SERIES, SKY
 
@@ -63,6 +65,8 @@ def rows_of(answer: Answer, label: str = "") -> list[Row]:
 
 def effect_plot(answer: Answer) -> Plot | None:
     """Plot an answer's numbers, if it has any."""
+    if is_curve(answer):
+        return curve_plot(answer)
     cases = answer.cases if answer.deciding else ()
     rows = rows_of(answer, "all cases" if cases else "")
     if answer.supported:

@@ -195,7 +195,7 @@ def _style_labels(ax: Axes) -> None:
 def _add_legend_below(chart: Chart, width: float) -> None:
     ax = chart.ax
     entry_width = 40 + max((text_width(label, _SMALL_SIZE) for label in chart.key), default=0)
-    drop = 42 if ax.get_xlabel() else 24  # points, to clear the tick labels and the axis's name
+    drop = chart.depth + (42 if ax.get_xlabel() else 24)  # points, to clear the tick labels and the axis's name
     legend = chart.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),

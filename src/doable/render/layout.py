@@ -14,7 +14,9 @@ Curve = Sequence[complex]  # the control points of cubic pieces, from one node's
 
 _PAGE = 760 + 560j  # the room for a diagram in the report
 _GAP = 26 + 20j  # the least space between two boxes
+_ROW_GAP = 30  # between the rows of a grid, for an arrow with a sign on it
 _MOST_BENDS = 8_000  # layers crossed by all edges together; past this, layering is slow and shows nothing
+_MOST_DETOURS = 30_000  # edges times nodes on a grid; past this, routing round the nodes takes seconds
 _MOST_DODGES = 200_000  # edges times nodes; past this, arcs do not try to avoid the nodes in their way
 
 
@@ -85,7 +87,39 @@ def lay_out(
     return max(across, _graphviz(sizes, arrows, "dot", **options), key=Layout.fit)
 
 
-def _graphviz(sizes: Sequence[complex], arrows: Sequence[Pair], program: str, **options: object) -> Layout:
+@lru_cache(4)
+def on_grid(
+    sizes: tuple[complex, ...],
+    arrows: tuple[Pair, ...],
+    cells: tuple[complex, ...],
+    loose: tuple[bool, ...],
+    room: complex,
+) -> Layout:
+    """Put boxes at some columns and rows, of which a box takes this much `room`.
+
+    A `loose` box may be larger. It stays clear of the others by moving away from the middle row.
+    """
+    pitch = room.imag + _ROW_GAP
+    centres = np.array([complex(cell.real * room.real, cell.imag * pitch) for cell in cells])
+    boxes, placed = np.array(sizes, complex) + _GAP, [i for i, is_loose in enumerate(loose) if not is_loose]
+    rows = centres[placed].imag
+    for i in sorted(set(range(len(cells))).difference(placed), key=lambda i: abs(centres[i].imag - rows.mean())):
+        way = 1j if centres[i].imag >= rows.mean() else -1j
+        if not rows.min() <= centres[i].imag <= rows.max():  # its fan of arrows needs room to spread
+            centres[i] += way * (sizes[i].imag / 2 + _ROW_GAP / 2)
+        while _within(centres[i] - centres[placed], boxes[placed] + boxes[i]).any():
+            centres[i] += way * _GAP.imag
+        placed.append(i)
+    if len(arrows) * len(sizes) > _MOST_DETOURS:
+        return Layout(centres.tolist(), sizes, {})
+    routed = _graphviz(sizes, arrows, "nop", centres.tolist(), splines="true", esep="+9", sep="+10")
+    shift = complex(centres[0] - routed.centres[0])  # Graphviz moves the whole to its own origin
+    return Layout(centres.tolist(), sizes, {pair: [p + shift for p in curve] for pair, curve in routed.curves.items()})
+
+
+def _graphviz(
+    sizes: Sequence[complex], arrows: Sequence[Pair], program: str, at: Sequence[complex] = (), /, **options: object
+) -> Layout:
     from pygraphviz import AGraph
 
     def point(text: str) -> complex:
@@ -97,6 +131,8 @@ def _graphviz(sizes: Sequence[complex], arrows: Sequence[Pair], program: str, **
     graph.edge_attr.update(dir="none")
     for i, size in enumerate(sizes):
         graph.add_node(i, width=size.real / 72, height=size.imag / 72)
+    for i, centre in enumerate(at):
+        graph.get_node(i).attr["pos"] = f"{centre.real},{-centre.imag}"
     graph.add_edges_from(arrows)
     graph.layout(program)
     routes = {(int(edge[0]), int(edge[1])): edge.attr["pos"] for edge in graph.edges()}

@@ -1,7 +1,7 @@
 """Values as HTML, for the report and for notebooks. The wording and the style are in `templates`."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
@@ -9,27 +9,32 @@ from markupsafe import Markup
 
 from doable.algebra.expression import Expression, mentioned
 from doable.algebra.proof import Proof
-from doable.algebra.shorthand import Shorthand, shorthand
+from doable.algebra.shorthand import Shorthand, shorthand, with_spans
 from doable.algebra.typesetting import mathml
 from doable.api.asking import ask
-from doable.api.results import text
+from doable.api.results import curves, text
 from doable.api.results.answer import Answer
+from doable.api.results.g_formula import g_formula
 from doable.api.results.report import Report
 from doable.core.errors import DoableError
 from doable.core.names import counted, inputs_of, names, printable
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
+from doable.graph.repeating import slices_of
 from doable.render.diagnostics import balance_plot, overlap_plot, sensitivity_plot
 from doable.render.diagram import diagram, size_of
-from doable.render.drawing import graph_asked
+from doable.render.drawing import diagram_of_answer, diagram_of_check, graph_asked
 from doable.render.effects import effect_plot
 from doable.render.panels import Drawing, Panel
-from doable.render.roles import answer_roles, check_roles, step_roles
+from doable.render.roles import answer_roles, step_roles
+from doable.render.slices import marked_diagram
 from doable.render.svg import document
 
 MOST_PARTS = 600  # the nodes and edges of a graph that is drawn unasked
 _MOST_STEP_PARTS = 12_000  # the nodes and edges in all the graphs of a proof, which make a few megabytes
+_MOST_STEPS, _MOST_STEP_TERMS = 300, 5000  # on a page; the second makes about a megabyte
+_MOST_STEP_TIMES = 4  # a step needs all its slices, and more would not fit across a page
 _LONGEST_FORMULA = 4000  # characters; about a page
 
 
@@ -57,14 +62,16 @@ def _environment() -> Environment:
         equations_of,
         typeset,
         shorthand_for,
+        g_formula,
         asked_diagram,
         check_diagram,
         step_diagrams,
+        steps_shown,
         counter_models,
         names,
         counted,
     ]
-    environment.globals.update({helper.__name__: helper for helper in helpers}, text=text)
+    environment.globals.update({helper.__name__: helper for helper in helpers}, text=text, curves=curves)
     environment.filters.update(call=lambda value, function: function(value), verbatim=_verbatim)
     return environment
 
@@ -73,14 +80,19 @@ def _verbatim(value: object) -> Markup:
     return Markup("\n").join(map(printable, str(value).split("\n")))
 
 
-def shorthand_for(formula: Expression, graph: Graph | PAG | None) -> Shorthand:
-    """Choose a letter for a formula's covariates."""
-    return shorthand(formula, graph.index if graph else mentioned(formula))
+def _times_of(proof: Proof) -> tuple[str, ...]:
+    return tuple(proof[0].claim.times) if proof[0].claim else ()
+
+
+def shorthand_for(proof: Proof, graph: Graph | PAG | None) -> Shorthand:
+    """Choose the abbreviations for a proof."""
+    formula = proof[-1].expression
+    return shorthand(formula, graph.index if graph else mentioned(formula), _times_of(proof))
 
 
 def typeset(expression: Expression, short: Shorthand | None) -> str:
     """Give a formula as MathML, unless nobody could read it."""
-    if (length := len(str(expression))) > _LONGEST_FORMULA:
+    if (length := len(str(with_spans(expression, short.times if short else ())))) > _LONGEST_FORMULA:
         return f"(a formula of {length:,} characters, which the answer's JSON holds)"
     return Markup(mathml(expression, short))
 
@@ -95,8 +107,9 @@ def equations_of(model: "Model | PAG") -> str | None:
     if isinstance(model, Graph | PAG):
         return None
     from doable.models.structural.model import StructuralModel
+    from doable.models.structural.repeating import RepeatingModel
 
-    return str(model) if isinstance(model, StructuralModel) else None
+    return str(model) if isinstance(model, StructuralModel | RepeatingModel) else None
 
 
 def asked_diagram(answer: Answer) -> tuple[Drawing | None, str]:
@@ -105,9 +118,13 @@ def asked_diagram(answer: Answer) -> tuple[Drawing | None, str]:
     if not graph:
         return None, ""
     if size_of(graph) <= MOST_PARTS:
-        return diagram(graph, answer_roles(graph, answer)), ""
+        return diagram_of_answer(graph, answer), ""
     note = f"The diagram has {len(graph.nodes):,} nodes, too many to draw here."
-    if isinstance(graph, Graph) and not graph.undirected and size_of(part := _ancestral(graph, answer)) <= MOST_PARTS:
+    if (
+        isinstance(graph, Graph)
+        and not (graph.undirected or graph.repeats)
+        and size_of(part := _ancestral(graph, answer)) <= MOST_PARTS
+    ):
         note += " These are the variables of the answer, and their causes."
         return diagram(part, answer_roles(part, answer)), note
     return None, note
@@ -132,15 +149,26 @@ def check_diagram(report: Report) -> Drawing | None:
     """Draw where a diagram fails its check."""
     if not (report.rejected and report.graph and size_of(report.graph) <= MOST_PARTS):
         return None
-    return diagram(report.graph, check_roles(report))
+    return diagram_of_check(report.graph, report)
+
+
+def steps_shown(proof: Proof) -> int:
+    """Say how many steps a page has room for. Over many times, the length of each grows with their square."""
+    return max(min(_MOST_STEPS, _MOST_STEP_TERMS // (len(_times_of(proof)) ** 2 or 1)), 3)
 
 
 def step_diagrams(proof: Proof, graph: Graph | PAG | None) -> dict[int, Drawing]:
     """Draw the mutilated graph of each step that has one, until the page is full."""
     if not isinstance(graph, Graph) or size_of(graph) > MOST_PARTS:
         return {}
+    if graph.repeats and not 0 < len(_times_of(proof)) <= _MOST_STEP_TIMES:
+        return {}
+    draw = partial(marked_diagram, graph, times=_times_of(proof)) if graph.repeats else partial(diagram, graph)
+    graph = slices_of(graph).unrolled(_times_of(proof)) if graph.repeats else graph
+    if size_of(graph) > MOST_PARTS:
+        return {}
     numbers = [i for i, step in enumerate(proof) if step.separation][: _MOST_STEP_PARTS // size_of(graph)]
-    return {i: diagram(graph, step_roles(graph, proof[i])) for i in numbers}
+    return {i: draw(step_roles(graph, proof[i])) for i in numbers}
 
 
 def counter_models(answer: Answer) -> list[tuple[str, Answer | None]]:

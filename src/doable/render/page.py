@@ -1,7 +1,7 @@
 """The report: an answer and all its evidence, on one page that needs nothing else."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Unpack, cast
 
@@ -19,6 +19,7 @@ from doable.data.table import Table, as_table
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
+from doable.graph.repeating import relative
 from doable.render import provenance
 from doable.render.markup import html
 
@@ -90,7 +91,12 @@ def sheet_of(answer: Answer, regime: Regime = OBSERVATION) -> "Sheet":
         if part.fit is not None and regime in part.fit.tables.sheets:
             return part.fit.tables.sheets[regime]
     assert answer.request is not None
-    return Sheet(answer.request.tables[regime], answer.request.graph.nodes)
+    return Sheet(answer.request.tables[regime], _columns(answer.request.graph.nodes))
+
+
+def _columns(nodes: Iterable[str]) -> list[str]:
+    """List the columns that hold some nodes: one for a variable at all its times."""
+    return list(dict.fromkeys(found[0] if (found := relative(v)) else v for v in nodes))
 
 
 class Page:
@@ -135,9 +141,9 @@ class Page:
 
     def _unreadable_column(self) -> str | None:
         graph = self._request.graph
-        for variable in graph.nodes:
+        for variable in _columns(v for v in graph.nodes if v not in graph.latent):
             try:
-                if variable not in graph.latent and self._sheet.find(variable) is not None:
+                if self._sheet.find(variable) is not None:
                     self._sheet.column(variable)
             except DoableError:
                 return variable
@@ -150,7 +156,7 @@ class Page:
 
     def _fingerprints(self) -> Iterator[tuple[str, provenance.Fingerprint]]:
         """Give each input's role and hash."""
-        model, nodes = self._model, self._request.graph.nodes
+        model, nodes = self._model, _columns(self._request.graph.nodes)
         if isinstance(model, str | os.PathLike):
             yield "Model", provenance.of_path(model)
         else:

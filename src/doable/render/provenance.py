@@ -134,12 +134,14 @@ def of_model(model: "Model | PAG") -> Fingerprint:
 
 
 def of_sheet(sheet: "Sheet", variables: Iterable[str]) -> Fingerprint:
-    """Hash those columns of a table in memory that hold some variables, or its sampling design."""
+    """Hash those columns of a table in memory that hold some variables, its sampling design or its times."""
     from pandas.util import hash_pandas_object
 
     description, digest = f"a {type(sheet.declared.source).__name__}", hashlib.sha256()
+    table = sheet.declared
+    of_time = (table.id, table.time, table.entry, *table.events.values())
     with suppress(DoableError, TypeError):  # pandas cannot hash a cell that holds a list
-        for name in [*variables, *sheet.declared.design_columns]:
+        for name in [*variables, *table.design_columns, *filter(None, of_time)]:
             if not indicated(name) and sheet.find(name) is not None:
                 digest.update(ascii(name).encode())
                 digest.update(hash_pandas_object(sheet.raw(name), index=False).to_numpy().tobytes())

@@ -1,6 +1,6 @@
 """What a diagram's nodes and edges mean for a question, and so how they are marked."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Collection, Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -52,11 +52,11 @@ def effect_roles(graph: Graph | PAG, x: Set[str], y: Set[str], adjusted: Set[str
             given = (adjusted | selected) - x - y
             roles.links = dict.fromkeys(open_links(graph, x, y, selected - x - y), "closed")
             roles.links |= dict.fromkeys(open_links(graph, x, y, given), "biasing")
-            roles.links |= dict.fromkeys(_directed_links(graph, x, y, frozenset()), "causal")
+            roles.links |= dict.fromkeys(directed_links(graph, x, y, frozenset()), "causal")
     return roles
 
 
-def _directed_links(graph: Graph, x: Set[str], y: Set[str], given: Set[str]) -> set[Link]:
+def directed_links(graph: Graph, x: Set[str], y: Set[str], given: Set[str]) -> set[Link]:
     """Find the edges of the directed paths from `x` to `y` that avoid `given`."""
     below = graph.walk(x, DOWN, (y, END), (given, WALL)).nodes - y
     above = graph.walk(y, UP, (x, END), (given, WALL)).nodes - x
@@ -79,7 +79,7 @@ def open_links(graph: Graph, x: Set[str], y: Set[str], given: Set[str]) -> set[L
             if one_way and following not in found and unavoidable[following] != _NO_WAY:
                 found.add(following)
                 queue.append(following)
-    chains = _directed_links(graph, x, y, given) | _directed_links(graph, y, x, given)
+    chains = directed_links(graph, x, y, given) | directed_links(graph, y, x, given)
     return chains.union(vertex for vertex in found if not isinstance(vertex, str))
 
 
@@ -121,7 +121,7 @@ def _unavoidable(onward: dict[_Vertex, list[_Vertex]], x: Set[str], y: Set[str])
     return unavoidable
 
 
-def _asked(question: Expression) -> tuple[set[str], set[str], set[str]]:
+def asked_variables(question: Expression) -> tuple[set[str], set[str], set[str]]:
     """Give what a question sets, what it measures, and what it holds fixed."""
     x, y, given = set[str](), set[str](), set[str]()
     for part in question.walk():
@@ -141,7 +141,7 @@ def _asked(question: Expression) -> tuple[set[str], set[str], set[str]]:
 
 def answer_roles(graph: Graph | PAG, answer: Answer) -> Roles:
     """Mark a question's variables, what its answer adjusts for, and what stands in its way."""
-    x, y, given = _asked(answer.question)
+    x, y, given = asked_variables(answer.question)
     used = {v for arm in answer.overlap for v in arm.balance}.union(mentioned(answer.formula or answer.question))
     covariates = {v for v in used.difference(mentioned(answer.question)) if v in graph.index} | given
     valid = False
@@ -152,13 +152,18 @@ def answer_roles(graph: Graph | PAG, answer: Answer) -> Roles:
         roles.labels["adjusted"] = "given, or adjusted for" if valid and covariates != given else "given"
     if hedge := answer.witness and answer.witness.hedge:
         assert isinstance(graph, Graph)
-        inside = graph.walk(hedge.outer, WALL, (graph.latent, UP), (hedge.outer, UP)).nodes
-        roles.highlighted = {*inside, *(link for link in links_of(graph) if link[0] in inside and link[2] in inside)}
+        roles.highlighted = glowing(graph, hedge.outer)
     elif answer.deciding:
         pairs = set(map(frozenset, answer.deciding))
         roles.highlighted = {(a, arrow, b) for a, arrow, b in links_of(graph) if frozenset((a, b)) in pairs}
         roles.labels["highlighted"] = "decides the answer"
     return roles
+
+
+def glowing(graph: Graph, hedge: Collection[str]) -> set[str | Link]:
+    """Give the nodes of a hedge, their latent causes, and the edges among all those."""
+    inside = graph.walk(hedge, WALL, (graph.latent, UP), (hedge, UP)).nodes
+    return {*inside, *(link for link in links_of(graph) if link[0] in inside and link[2] in inside)}
 
 
 def step_roles(graph: Graph, step: Step) -> Roles:

@@ -94,6 +94,8 @@ def draw_seeing_doing(
     options, variables = reusable(options), [x, y] if by is None else [x, y, by]
     request = read_request(_doing(x, y), model, data, options)
     graph, seed = request.graph, request.seed
+    if isinstance(graph, Graph) and graph.repeats:
+        raise DoableError("seeing against doing is not for a diagram that repeats; draw the answer to a question")
     if len(Graph(graph.nodes).select(variables)) < len(variables):
         raise DoableError("seeing against doing takes different variables for x, y and by")
     if hidden := graph.latent.intersection(variables):

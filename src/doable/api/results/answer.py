@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from doable.algebra.expression import Expression
+from doable.algebra.expression import Expression, Term
 from doable.algebra.proof import Proof
 from doable.core.display import Displayed
 from doable.core.notes import Note
@@ -32,6 +32,18 @@ class Grounds(NamedTuple):
 
     formula: Expression
     prove: Callable[[], Proof | None]
+
+
+class Unrolled(NamedTuple):
+    """A question over some `times`: its `outline`, with names such as `A[t]`, and its `terms`, with each time.
+
+    If the g-formula gives each term, `histories` holds the variables over which it does, in their order.
+    """
+
+    times: tuple[str, ...]
+    outline: Expression
+    terms: Sequence[Term]
+    histories: Sequence[tuple[str, ...]]
 
 
 class Case(NamedTuple):
@@ -61,6 +73,7 @@ class Answer(Displayed):
         The value or estimate, and its standard error. There is none if the model or the data do not settle it.
     interval, level
         The confidence interval around `value`, or else around `bounds`; None if there is no sampling error.
+        For a curve over time, it is a band that holds at all times at once.
     bounds, bound_formulas
         The range that the model and the data allow when there is no value, and expressions for its ends.
     supported
@@ -75,6 +88,8 @@ class Answer(Displayed):
         How well each treatment's units stand for all.
     follow_up
         For a time to an event or a long table: the events, the person-time and the units at risk of each strategy.
+    unrolled
+        For a diagram that repeats: its times, and the question over them.
     deciding, cases
         For a partly directed graph: the edges that matter, and the answer each way.
     graph, request, fit
@@ -103,6 +118,7 @@ class Answer(Displayed):
     notes: Sequence[Note] = ()
     overlap: "Sequence[Overlap]" = ()
     follow_up: "FollowUp | None" = None
+    unrolled: Unrolled | None = None
     deciding: Sequence[Edge] = ()
     cases: Sequence[Case] = ()
     graph: "Graph | PAG | None" = None
@@ -208,11 +224,17 @@ class Answer(Displayed):
         value, interval, _ = self.supported
         return replace(self, value=value, interval=interval, bounds=None, supported=None, n=None, fit=None)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Give one row for each cell, with its `value`, `se`, `low` and `high`; and the bounds, if there are any."""
+    def to_frame(self, follow_up: bool = False) -> "pd.DataFrame":
+        """Give one row for each cell, with its `value`, `se`, `low` and `high`; and the bounds, if there are any.
+
+        Parameters
+        ----------
+        follow_up
+            Whether to add a curve's pointwise intervals, and each strategy's units at risk, events and person-time.
+        """
         from doable.api.results.plain import to_frame
 
-        return to_frame(self)
+        return to_frame(self, follow_up)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the answer as values that JSON can hold."""

@@ -4,8 +4,10 @@ from dataclasses import asdict
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from doable.api.results import mediation
+from doable.api.results import curves, mediation
 from doable.api.results.answer import Answer, Numbers
+from doable.api.results.g_formula import g_formula
+from doable.core.errors import DoableError
 from doable.formats.proofs import proof_to_list
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 def to_dict(answer: Answer) -> dict[str, Any]:
     """Give an answer's fields by name. A Series becomes a list of `{"states": ..., "value": ...}`."""
-    formula, witness = answer.formula, answer.witness
+    formula, witness, short = answer.formula, answer.witness, g_formula(answer)
     return {
         "question": str(answer.question),
         "status": answer.status,
@@ -24,6 +26,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "se": _plain(answer.se),
         "interval": answer.interval and list(map(_plain, answer.interval)),
         "level": answer.level,
+        "simultaneous": curves.has_band(answer),
         "p_value": _plain(answer.p_value),
         "n": answer.n,
         "flows": [flow.to_dict() for flow in answer.flows],
@@ -42,6 +45,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "method": answer.method,
         "formula": formula and str(formula),
         "latex": formula and formula.latex(),
+        "g_formula": short and short.lines(),
         "proof": answer.proof and proof_to_list(answer.proof),
         "witness": witness and witness.to_dict(),
         "deciding": list(map(list, answer.deciding)),
@@ -61,7 +65,8 @@ def to_dict(answer: Answer) -> dict[str, Any]:
 
 
 def _follow_up(follow_up: "FollowUp") -> dict[str, object]:
-    totals, at_risk, pointwise, _ = follow_up
+    totals, at_risk, pointwise = follow_up.totals, follow_up.at_risk, follow_up.pointwise
+    at_risk = None if at_risk is None else at_risk.sort_index()
     return {
         "totals": None if totals is None else totals.to_dict("index"),
         "at_risk": None if at_risk is None else {name: _plain(counts.dropna()) for name, counts in at_risk.items()},
@@ -69,7 +74,7 @@ def _follow_up(follow_up: "FollowUp") -> dict[str, object]:
     }
 
 
-def to_frame(answer: Answer) -> "pd.DataFrame":
+def to_frame(answer: Answer, follow_up: bool = False) -> "pd.DataFrame":
     """Give a row for each state of the open variables or, if there are none, one row under the question."""
     import pandas as pd
 
@@ -79,7 +84,25 @@ def to_frame(answer: Answer) -> "pd.DataFrame":
         columns |= {"lower_bound": answer.bounds[0], "upper_bound": answer.bounds[1]}
     indexes = [numbers.index for numbers in columns.values() if isinstance(numbers, pd.Series)]
     index = max(indexes, key=len) if indexes else pd.Index([str(answer.question)], name="question")
-    return pd.DataFrame(columns, index, dtype=float)
+    frame = pd.DataFrame(columns, index, dtype=float)
+    return _with_follow_up(frame, answer) if follow_up else frame
+
+
+def _with_follow_up(frame: "pd.DataFrame", answer: Answer) -> "pd.DataFrame":
+    """Add each strategy's counts: those at risk at a curve's own times, or else at its last; and its totals."""
+    if answer.follow_up is None or (at_risk := curves.at_risk(answer)) is None:
+        raise DoableError("this answer has no follow-up, which only a time to an event or a long table gives")
+    if (pointwise := answer.follow_up.pointwise) is not None:
+        frame["pointwise_low"], frame["pointwise_high"] = pointwise
+    totals = {} if answer.follow_up.totals is None else answer.follow_up.totals.to_dict("index")
+    for name, counts in at_risk.items():
+        times = (
+            frame.index.get_level_values(-1) if curves.is_curve(answer) else [counts.last_valid_index()] * len(frame)
+        )
+        frame[f"at_risk[{name}]"] = counts.reindex(times).to_numpy()
+        for total, amount in totals.get(name, {}).items():
+            frame[f"{total}[{name}]"] = amount
+    return frame
 
 
 def _plain(numbers: "Numbers | None") -> object:

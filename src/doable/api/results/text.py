@@ -2,34 +2,37 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from math import floor, isfinite, log10
 from textwrap import wrap
 from typing import Any
 
-from doable.algebra.expression import (
-    PROBABILITIES_OF_CAUSATION,
-    Effect,
-    Event,
-    Events,
-    Expression,
-    Sum,
-    Term,
-    mentioned,
-    opened,
-)
+from doable.algebra.expression import PROBABILITIES_OF_CAUSATION, Effect, Expression, mentioned
 from doable.algebra.notation import events_text
-from doable.algebra.shorthand import Shorthand, shorthand
-from doable.api.results import mediation
+from doable.algebra.shorthand import Shorthand, shorthand, with_letter, with_spans
+from doable.api.results import curves, mediation
 from doable.api.results.answer import Answer, Case
-from doable.core.names import counted, inputs_of, listing, names, outcome_text, printable, quote, quote_state, unquote
+from doable.api.results.g_formula import g_formula
+from doable.core.names import (
+    Policy,
+    counted,
+    inputs_of,
+    listing,
+    names,
+    outcome_text,
+    printable,
+    quote,
+    quote_state,
+    unquote,
+)
 from doable.estimation.mediation import interventional_advice
 from doable.graph.criteria import instruments
+from doable.graph.repeating import relative
 from doable.language.scanner import STRING
 
 _WIDTH, _LABEL = 100, 13
 _MOST_ROWS, _MOST_CASES, _LONGEST_FORMULA = 200, 12, 4000
+_MOST_CURVE_ROWS = 1500  # six curves with all their points, which a page folds away
 _HEADLINES = {"identified": "identified", "not_identifiable": "not identifiable", "undecided": "undecided"}
 _ARROWS = {" -> ": " → ", " <-> ": " ↔ "}
 _TYPED = re.compile("|".join([STRING, *_ARROWS]))
@@ -68,8 +71,7 @@ def describe(answer: Answer) -> str:
     lines = [*_result(answer), *section("Warnings", answer.warnings)]
     lines += section("Estimate", details(answer))
     lines += _mediation(answer)
-    if (formula := answer.formula) and formula != answer.question:
-        lines += _formula(formula, answer)
+    lines += _formula(answer)
     if answer.bound_formulas and max(map(len, texts := list(map(str, answer.bound_formulas)))) < _LONGEST_FORMULA / 10:
         lines += "At least".ljust(_LABEL) + texts[0], "At most".ljust(_LABEL) + texts[1]
     if answer.supported:
@@ -82,7 +84,7 @@ def describe(answer: Answer) -> str:
     lines += section("Advice", advice(answer))
     lines += section("Cases", cases(answer))
     lines += section("Method", [answer.method] if answer.method else [])
-    lines += section("Follow-up", follow_up(answer))
+    lines += _follow_up(answer)
     lines += section("Rows", flow(answer) if any(note.code in _OF_GAPS for note in answer.notes) else [])
     lines += section("Overlap", map(str, answer.overlap))
     lines += section("Assumptions", answer.assumptions)
@@ -96,36 +98,63 @@ def _mediation(answer: Answer) -> Iterator[str]:
         yield from section("", mediation.remarks(parts))
 
 
+def _follow_up(answer: Answer) -> Iterator[str]:
+    if rows := curves.follow_up_rows(answer):
+        yield from _beside("Follow-up", _aligned(rows))
+        yield from section("", [curves.follow_up_remark(answer)])
+
+
+def _beside(title: str, lines: Iterable[str]) -> Iterator[str]:
+    """Set lines beside a heading, without wrapping them."""
+    for line in lines:
+        yield title.ljust(_LABEL) + line
+        title = ""
+
+
 def _aligned(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _formula(formula: Expression, answer: Answer) -> Iterator[str]:
+def shorthand_of(formula: Expression, answer: Answer) -> Shorthand:
+    """Choose the abbreviations for a formula of an answer."""
+    taken = answer.graph.index if answer.graph else mentioned(formula)
+    return shorthand(formula, taken, answer.unrolled.times if answer.unrolled else ())
+
+
+def formula_remarks(answer: Answer) -> list[str]:
+    """Say how to read the variables that a formula leaves open, and the policies in it."""
+    if (formula := answer.formula) is None:
+        return []
+    asked = {
+        *answer.question.free,
+        *(v for term in (answer.unrolled.terms if answer.unrolled else ()) for v in term.free),
+    }
+    remarks = [f"for any state of {names(spare)}"] if (spare := [v for v in formula.free if v not in asked]) else []
+    treatments = (event.variable for term in answer.question.terms() for event in term.do if event.state is None)
+    remarks += (f"with {v} at the same state at all times" for v in dict.fromkeys(treatments) if relative(v))
+    if any(isinstance(term.population, Policy) for term in formula.terms()):
+        remarks.append("with P@ for the chance that the policy gives each state")
+    if any(event.relation == ":=" for term in formula.terms() for event in term.given):
+        remarks.append("with := in a condition for the state that the policy gives")
+    return remarks
+
+
+def _formula(answer: Answer) -> Iterator[str]:
     """Write a formula on one line, to be copied, with a letter for a long list of covariates."""
-    short = shorthand(formula, answer.graph.index if answer.graph else mentioned(formula))
-    written = str(_abbreviated(formula, short))
+    if over_time := g_formula(answer):
+        yield from _beside("Formula", map(printable, over_time.lines()))
+        return
+    if not (formula := answer.formula) or formula == answer.question:
+        return
+    short = shorthand_of(formula, answer)
+    written = str(with_spans(with_letter(formula, short), short.times))
     if len(written) > _LONGEST_FORMULA:
         written = f"{len(written):,} characters long; read it from the answer's formula, or its JSON"
     yield "Formula".ljust(_LABEL) + written
     if short.variables:
         yield from section("", [f"where {short.letter} is {listing(map(quote, short.variables), _MOST_ROWS)}"])
-    if spare := [v for v in formula.free if v not in answer.question.free]:
-        yield " " * _LABEL + f"for any state of {names(spare)}"
-
-
-def _abbreviated(expression: Expression, short: Shorthand) -> Expression:
-    members = set(opened(short.variables))
-
-    def events(listed: Events) -> Events:
-        if not members or not members.issubset(listed):
-            return listed
-        return (*(event for event in listed if event not in members), Event(short.letter))
-
-    if isinstance(expression, Term):
-        return replace(expression, targets=events(expression.targets), given=events(expression.given))
-    expression = expression.map(lambda child: _abbreviated(child, short))
-    return Sum(events(expression.over), expression.body) if isinstance(expression, Sum) else expression
+    yield from _beside("", formula_remarks(answer))
 
 
 def details(answer: Answer) -> list[str]:
@@ -143,22 +172,6 @@ def details(answer: Answer) -> list[str]:
     if isinstance(answer.crude, float):
         lines.append(f"{answer.crude:.4g} without adjustment")
     return ["; ".join(parts), *lines]
-
-
-def follow_up(answer: Answer) -> list[str]:
-    """Say of each strategy how many events its followers had, and how many of those were at risk at some times."""
-    if answer.follow_up is None or (at_risk := answer.follow_up.at_risk) is None:
-        return []
-    lines, totals = [], answer.follow_up.totals
-    for name, counts in at_risk.items():
-        counts = counts.dropna()
-        shown = counts.iloc[sorted({round(i * (len(counts) - 1) / 4) for i in range(5)})]
-        parts = [f"at risk {', '.join(f'{count:,.0f} at {time}' for time, count in shown.items())}"]
-        if totals is not None and name in totals.index:
-            events, time = totals.loc[[name]].iloc[0]
-            parts.insert(0, f"{counted(events, 'event')} in a person-time of {time:,.6g}")
-        lines.append(f"{name}: {'; '.join(parts)}")
-    return lines
 
 
 def flow(answer: Answer) -> list[str]:
@@ -281,24 +294,32 @@ def _numbers(answer: Answer) -> tuple[Any, Any, str]:
     """Give the value or else the lower bound; the ends that go with it; and their name."""
     if answer.value is None:
         return answer.bounds and answer.bounds[0], answer.bounds, "bounds"
-    return answer.value, answer.interval, f"{100 * (answer.level or 0):g}% interval"
+    return answer.value, answer.interval, curves.interval_name(answer)
 
 
-def table(answer: Answer) -> tuple[list[list[str]], int]:
-    """Give a header and a row for each state of the open variables, if any are; and the number of rows left out."""
+def table(answer: Answer, all_times: bool = False) -> tuple[list[list[str]], int]:
+    """Give a header and a row for each state of the open variables, if any are; and the number of rows left out.
+
+    A long curve has rows for a few of its times, unless `all_times` are wanted.
+    """
     (first, ends, name), valued = _numbers(answer), answer.value is not None
     if first is None or isinstance(first, float):
         return [], 0
     rows = [[*(quote(str(v)) for v in first.index.names), *["value"] * valued, *[name] * bool(ends)]]
-    cells = list(zip(first.index[:_MOST_ROWS], first, *(ends or (first, first)), strict=False))
+    over_time, most = curves.is_curve(answer), _MOST_CURVE_ROWS if all_times else _MOST_ROWS
+    places = (curves.few_rows(first.index) if over_time and not all_times else list(range(len(first))))[:most]
+    columns = (numbers.iloc[places] for numbers in (first, *(ends or (first, first))))
+    cells = list(zip(first.index[places], *columns, strict=True))
     widths = [high - low for *_, low, high in cells]
     for (states, *numbers), width in zip(cells, widths, strict=True):  # rows of like precision get the same digits
         figure, low, high = figures(
             numbers[0], *numbers[1:], width=min((other for other in widths if other > width / 10), default=0)
         )
         labels = [quote_state(str(s)) for s in (states if isinstance(states, tuple) else (states,))]
+        if over_time:
+            labels[-1] = curves.time_text(states[-1] if isinstance(states, tuple) else states)
         rows.append([*labels, *[figure] * valued, *[f"{low} to {high}"] * bool(ends)])
-    return rows, max(len(first) - _MOST_ROWS, 0)
+    return rows, len(first) - len(places)
 
 
 def _result(answer: Answer) -> Iterator[str]:
@@ -323,7 +344,7 @@ def _result(answer: Answer) -> Iterator[str]:
         rows, more = table(answer)
         yield from ("  " + line for line in _aligned(rows))
         if more:
-            yield f"  and {more:,} more rows, in the answer's value and its JSON"
+            yield f"  and {counted(more, 'more row')}, in the answer's value and its JSON"
     yield ""
 
 

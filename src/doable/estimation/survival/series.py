@@ -12,6 +12,7 @@ from doable.algebra.influence import Influence, normal_quantile
 from doable.core.arrays import Floats
 from doable.core.names import Derived, names, spell
 from doable.core.notes import assumption, remark, warning
+from doable.core.times import round_times
 from doable.data.cohort import Cohort
 from doable.estimation.cell_estimates import CellEstimate, effective_size
 from doable.estimation.diagnostics.dose_support import LOST_SHARE
@@ -145,7 +146,7 @@ class Survival:
         start = follow_up.entry.clip(0)
         at_risk = {
             time: float(counts @ ((follow_up.entry < time) & (time <= follow_up.exit)))
-            for time in [0.0, *horizons.tolist()]
+            for time in sorted({*round_times(last), *horizons.tolist()})
         }
         wanted = follow_up.kinds < len(follow_up.named) if follow_up.named else True
         events = counts @ ((follow_up.kinds >= 0) & wanted & (follow_up.exit <= last))
