@@ -166,10 +166,9 @@ class Chain:
         for variable in (v for v in self._order if v in self.gaps):
             moves = 1 if not self._dependants[variable] else np.ceil(_RENEWED_SHARE / self._acceptance[variable])
             density = self._models[variable].density if variable in self._models else None
-            for _ in (
-                range(_WALKS_IN_TAILS) if density and variable in self._selective and self._dependants[variable] else ()
-            ):
-                self._walk(variable, density)
+            if density and variable in self._selective and self._dependants[variable]:
+                for _ in range(_WALKS_IN_TAILS):
+                    self._walk(variable, density)
             for move in range(int(min(moves, _MOST_MOVES))):
                 if move % 2 and density and self._acceptance[variable] < _WALKING_BELOW:
                     self._walk(variable, density)

@@ -121,9 +121,9 @@ def _windows(cohort: Cohort, timed: Sequence[str], lacking: Collection[str], row
         columns[variable] = kind.with_cells(grid[rows])
         for side, way in (("before", slice(None)), ("after", slice(None, None, -1))):
             nearest, mean = (cells[way][rows] for cells in _nearest_and_mean_before(grid[way]))
-            columns[name] = Column(name := f"\0{variable} {side}", nearest, kind.labels, kind.rules)
-            if kind.labels is None:
-                columns[name] = Column(name := f"\0mean of {variable} {side}", mean)
+            summaries = [Column(f"\0{variable} {side}", nearest, kind.labels, kind.rules)]
+            summaries += [] if kind.labels else [Column(f"\0mean of {variable} {side}", mean)]
+            columns |= {column.name: column for column in summaries}
     for name, column in list(columns.items()):
         if name not in lacking and not column.present.all():
             typical = column.typical_cell if column.present.any() else 0.0

@@ -61,7 +61,7 @@ class Propensities:
     @cached_property
     def staying(self) -> dict[Step, Floats]:
         """At each step, the probability that each unit that reaches it takes none of its exits."""
-        timeline, parts = self._timeline, {}
+        timeline, parts = self._timeline, dict[tuple[object, Step, int], Part]()
         for step in timeline.steps:
             for moment, took in step.exits:
                 rows = np.flatnonzero(moment.reach)

@@ -25,6 +25,7 @@ from doable.estimation.strategies.cohorts import Source
 from doable.estimation.strategies.curves import Estimates
 from doable.estimation.strategies.emulation import Emulation, Strategy
 from doable.estimation.strategies.series import Outcomes, Series, Tally
+from doable.estimation.survival.follow_up import is_censored
 from doable.estimation.survival.series import Survival, breaks_of, curve_times
 from doable.graph.graph import Graph
 from doable.graph.separation import connected
@@ -152,6 +153,8 @@ class TermEstimates:
         if isinstance(variable := base(variable), Derived):
             return (0, 1) if self._ranges.get(variable, (0, 1)) == (0, 1) and is_event(variable) else ()
         column = self._source.column(variable)
+        if column and variable in self._source.events.values():
+            return [state for state in column.states if not is_censored(str(state))]
         return column.states if column and column.discrete else ()
 
     def is_event(self, variable: str) -> bool:

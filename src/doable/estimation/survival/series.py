@@ -14,6 +14,7 @@ from doable.core.names import Derived, names, spell
 from doable.core.notes import assumption, remark, warning
 from doable.core.times import round_times
 from doable.data.cohort import Cohort
+from doable.estimation.arms import FEWEST_UNITS
 from doable.estimation.cell_estimates import CellEstimate, effective_size
 from doable.estimation.diagnostics.dose_support import LOST_SHARE
 from doable.estimation.strategies.emulation import Emulation, Strategy
@@ -75,7 +76,7 @@ class Survival:
         )
         if not follow_up.has_late_entry:
             return hazards, None
-        emulation.findings.add(_ENTRY.about(self._time, given=given, first=spell(max(follow_up.entry.min(), 0))))
+        emulation.findings.add(_ENTRY.about(self._time, given=given, first=f"{max(follow_up.entry.min(), 0):.6g}"))
         units = emulation.cohort.units
         return hazards, replace(emulation.cohort, units=replace(units, weights=units.weights * hazards.model.survivors))
 
@@ -135,8 +136,8 @@ class Survival:
             return np.zeros(len(horizons), bool)
         first, last = self.follow_up.entry[follows].min(), self.follow_up.exit[follows].max()
         past, early = (horizons > last) & ((lost > 0) | (not hazards.is_exact)), horizons <= first
-        findings.add(*[_PAST_FOLLOW_UP.about(self._time, last=spell(last), of=of)] * bool(past.any()))
-        findings.add(*[_BEFORE_ENTRY.about(self._time, first=spell(first))] * bool(early.any()))
+        findings.add(*[_PAST_FOLLOW_UP.about(self._time, last=f"{last:.6g}", of=of)] * bool(past.any()))
+        findings.add(*[_BEFORE_ENTRY.about(self._time, first=f"{first:.6g}")] * bool(early.any()))
         if (thin := np.logical_or.accumulate(lost > LOST_SHARE) & ~past).any():
             findings.add(_HARDLY_FOLLOWED.about(self._time, time=spell(horizons[thin][0]), of=of))
         return np.asarray(~(past | early | thin))
@@ -178,7 +179,9 @@ def curve_times(follow_up: FollowUp, most: int = _MOST_POINTS) -> Floats:
         return np.arange(min(times[0], 1), times[-1] + 1)
     if len(times) <= most:
         return times
-    grid = np.quantile(events, np.linspace(0, 1, min(_POINTS, max(most, 10)) + 1)[1:])
+    grid = np.quantile(events, np.linspace(0, 1, min(_POINTS, max(most, 10)) + 1)[1:-1])
+    end = np.sort(follow_up.exit)[-min(FEWEST_UNITS, len(follow_up.exit))]  # the last few would stretch the curve far
+    grid = np.append(grid[grid < end], end)
     scales = 10.0 ** (2 - np.floor(np.log10(np.maximum(grid, 1e-300)))).clip(max=300)
     return np.unique([float(f"{time:.3g}") for time in np.floor(grid * scales) / scales])
 
