@@ -111,3 +111,12 @@ def test_an_open_ending_lists_the_kinds_of_event():
     risks = doable.ask("P(T<=5, End | do(X=1))", CONFOUNDED, table(rows)).value
     assert risks.index.tolist() == ["heart", "other"]
     assert risks.sum() == pytest.approx(doable.ask("P(T<=5 | do(X=1))", CONFOUNDED, table(rows)).value, abs=0.02)
+
+
+@pytest.mark.parametrize(("variable", "cause"), [("T", "T is empty wherever End=0"), ("End", "End has empty cells")])
+def test_censoring_that_is_written_as_an_empty_cell_is_refused(variable, cause):
+    rows = cohort(0, 300)
+    with pytest.raises(doable.DoableError, match=cause):
+        doable.ask(
+            "P(T<=5 | do(X=1))", CONFOUNDED, table(rows.assign(**{variable: rows[variable].where(rows.End == 1)}))
+        )

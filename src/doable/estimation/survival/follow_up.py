@@ -14,6 +14,7 @@ from doable.data.dataset import Dataset
 from doable.data.sheet import Sheet
 
 CENSORED = -1
+_FEWEST_UNITS = 3  # with one ending, for their empty times to be no chance
 _NO_EVENT = ("no", "false", "censored")
 # Words that would count as a kind of event, and surely are none.
 _SOUNDS_CENSORED = ("alive", "active", "cens", "censor", "censoring", "lost", "no event", "none", "ongoing", "survived")
@@ -50,7 +51,7 @@ def is_censored(state: str) -> bool:
 def require_times(sheet: Sheet, time: str) -> None:
     """Refuse a time to an event that is no number or is negative, and an ending that is not clear."""
     declared = sheet.declared
-    data = sheet.dataset(filter(None, (time, declared.entry)), tallies=False)
+    data = sheet.dataset(filter(None, (time, declared.events[time], declared.entry)), tallies=False)
 
     def refuse(rows: Mask, problem: str) -> None:
         for row in np.flatnonzero(rows)[:1]:
@@ -61,7 +62,7 @@ def require_times(sheet: Sheet, time: str) -> None:
     refuse(data[time].cells < 0, "but a time to an event cannot be negative")
     if declared.entry:
         refuse(data[time].cells < data[declared.entry].cells, f"which is before its {quote(declared.entry)}")
-    ending = sheet.column(declared.events[time])
+    ending = data[declared.events[time]]
     if not ending.discrete:
         raise DoableError(f"{quote(ending.name)} must say how {quote(time)} ended, but it takes many values")
     for state in (state for state in ending.domain.states if state.casefold() in _SOUNDS_CENSORED):
@@ -69,6 +70,18 @@ def require_times(sheet: Sheet, time: str) -> None:
             f"{quote(ending.name)} has the state {quote_state(state)}, which would count as a kind of event; "
             "write 0, no, false or censored for a time that ended without one"
         )
+    if not ending.present.all() and not any(map(is_censored, ending.domain.states)):
+        raise DoableError(
+            f"{quote(ending.name)} has empty cells, and no state for a censored time; write 0, no, false or censored "
+            "where there was no event, or drop the rows whose ending is unknown"
+        )
+    for code, state in enumerate(ending.domain.states):
+        rows = ending.present & (ending.codes == code)
+        if data.counts @ rows >= _FEWEST_UNITS and not data[time].present[rows].any():
+            raise DoableError(
+                f"{quote(time)} is empty wherever {quote(ending.name)}={quote_state(state)}; "
+                "give each unit the time at which it was last followed"
+            )
 
 
 def follow_up_of(data: Dataset, time: str, ending: Column, entry: str | None, named: Collection[str]) -> FollowUp:

@@ -10,7 +10,7 @@ import numpy as np
 from doable.algebra.expression import Expectation, Term, variables_of
 from doable.algebra.influence import Influence, normal_quantile
 from doable.core.arrays import Floats
-from doable.core.names import Derived, names, spell
+from doable.core.names import Derived, listing, names, spell
 from doable.core.notes import assumption, remark, warning
 from doable.core.times import round_times
 from doable.data.cohort import Cohort
@@ -19,7 +19,7 @@ from doable.estimation.cell_estimates import CellEstimate, effective_size
 from doable.estimation.diagnostics.dose_support import LOST_SHARE
 from doable.estimation.strategies.emulation import Emulation, Strategy
 from doable.estimation.strategies.series import Series, Tally, monotone, with_few_events
-from doable.estimation.survival.follow_up import FollowUp, follow_up_of
+from doable.estimation.survival.follow_up import FollowUp, follow_up_of, is_censored
 from doable.estimation.survival.functionals import Functionals, functionals_of, thresholds
 from doable.estimation.survival.outcome import Hazards, TimeToEvent
 from doable.models.structural.outcomes import is_event
@@ -41,6 +41,9 @@ _HARDLY_FOLLOWED = warning(
     "no_overlap",
     "There is no value from {variables}={time} on{of}: over a quarter of the units are unlike any followed so long.",
 )
+_NONE_CENSORED = warning(
+    "none_censored", "No time is censored: {variables} has {states}, and each counts as an event. For none, write 0."
+)
 _NO_QUANTILE = warning(
     "past_follow_up", "The risk{of} does not reach {level:g} within the follow-up, so that quantile has no value."
 )
@@ -55,6 +58,8 @@ class Survival:
         units = emulation.cohort.units
         self._emulation, self._time, self._ending, self._breaks = emulation, time, units[ending], breaks
         self.follow_up = follow_up_of(units, time, self._ending, entry, named)
+        if len(states := self._ending.domain.states) > 1 and not any(map(is_censored, states)):
+            emulation.findings.add(_NONE_CENSORED.about(ending, states=listing(states)))
         self._hazards = cache(self._new_hazards)
         self._outcome = cache(self._new_outcome)
 
