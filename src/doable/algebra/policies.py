@@ -4,10 +4,12 @@ If a policy gives X the state x with the probability p(x | z), then P(y | do(X :
 P(y, z | do(x)) p(x | z). The term for p has the policy's text in the place of a population.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from doable.algebra.expression import (
     Event,
+    Events,
     Expectation,
     Expression,
     Probability,
@@ -47,18 +49,23 @@ def by_definition(question: Expression) -> Expression:
         return question.map(by_definition)
     if not (policies := policies_of(question)):
         return question
-    read, targets = covariates_read(question), question.targets
+    read = covariates_read(question)
     plain = replace(question, do=tuple(Event(e.variable) if e.variable in policies else e for e in question.do))
     fixed = {event.variable: event for event in plain.do + plain.given if event.relation == "="}
     chances = [
         Probability((Event(variable),), tuple(fixed.get(v, Event(v)) for v in policy.inputs), (), policy)
         for variable, policy in policies.items()
     ]
+    factors: list[Expression]
     if isinstance(question, Expectation):
-        over, factors = opened(read), [replace(plain, given=plain.given + opened(read))]
-        factors += [Probability(opened(read), plain.given, plain.do)] * bool(read)  # type: ignore[list-item]
-    else:  # a target that a policy reads is summed over the states that meet it
-        over = tuple(e for e in targets if e.variable in read and e.state is not None)
-        over += opened(v for v in read if v not in variables_of(targets))
-        factors = [replace(plain, targets=tuple(e for e in targets if e.variable not in read) + opened(read))]  # type: ignore[list-item]
-    return Sum(opened(policies) + over, Product((*factors, *chances)))
+        factors = [replace(plain, given=plain.given + opened(read))]
+        factors += [Probability(opened(read), plain.given, plain.do)] * bool(read)
+    else:
+        factors = [replace(plain, targets=tuple(e for e in question.targets if e.variable not in read) + opened(read))]
+    return Sum(opened(policies) + ranges_of(read, question), Product((*factors, *chances)))
+
+
+def ranges_of(read: Sequence[str], term: Term) -> Events:
+    """Give the ranges of a sum over what is `read`. A target among that is summed over the states that meet it."""
+    limited = tuple(event for event in term.targets if event.variable in read and event.state is not None)
+    return limited + opened(v for v in read if v not in variables_of(term.targets))

@@ -38,6 +38,10 @@ from doable.models.protocol import CausalModel, Rung
 if TYPE_CHECKING:
     import pandas as pd
 
+    from doable.models.networks.network import BayesianNetwork
+    from doable.models.structural.fitted import FittedModel
+    from doable.models.structural.model import StructuralModel
+
 _ROUNDING = 1e-12  # exact probabilities that differ by less are equal
 
 
@@ -71,7 +75,7 @@ def compute(question: str | Expression, model: "Model | FilePath", **options: Un
 
 def answer_from_model(request: Request) -> Answer:
     """Answer a request from its model's numbers."""
-    model = read_model(request.model)  # type: ignore[arg-type]
+    model = read_model(cast("Model", request.model))
     if isinstance(model, Graph) or not is_about_strategies(request):
         return _by_engines(request)
     from doable.api import simulating
@@ -82,7 +86,8 @@ def answer_from_model(request: Request) -> Answer:
 
 
 def _by_engines(request: Request) -> Answer:
-    model, asked, assume = read_model(request.model), request.question, request.assume  # type: ignore[arg-type]
+    model = cast("Graph | BayesianNetwork | StructuralModel | FittedModel", request.model)
+    asked, assume = request.question, request.assume
     refuse_unused(request, {"level", "seed", *assume}, {}, "the model gives the value by itself")
     if isinstance(model, Graph):
         raise DoableError("a diagram holds no numbers; give it data with doable.ask(question, diagram, data)")
@@ -92,7 +97,7 @@ def _by_engines(request: Request) -> Answer:
     if outcomes := derived_outcomes(asked):
         from doable.models.derived import with_derived
 
-        model = with_derived(model, outcomes)  # type: ignore[type-var]
+        model = with_derived(model, outcomes)
     estimand = Estimand(asked, graph, model.natural_domain, assume, model.rung is Rung.COUNTERFACTUAL)
     calculation = _Calculation(request, model, estimand)
     answer = calculation.answer()

@@ -1,8 +1,7 @@
 """Whether a question about policies, or about a diagram that repeats, is identified."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 from doable.algebra.expression import Expression, Term, variables_of
 from doable.algebra.policies import by_definition, has_policies, policies_of, reads_natural_value
@@ -27,9 +26,18 @@ from doable.identification.strategies import (
     sufficient_history,
     with_natural_values,
     without_idle_policies,
+    without_natural_values,
 )
 
 _AT_THE_LAST = assumption("last_time", "The formula, or the reason why there is none, is that for the time {time}.")
+_NEEDED = assumption(
+    "needed_term", "The policy needs {term}, as any does that gives several states. The evidence is about that term."
+)
+_READING = assumption(
+    "natural_values",
+    "In the formula, X := ... is the state that the policy gives X, drawn once. In a policy, X itself is the natural "
+    "value, which the outer sum ranges over; any other treatment has the state that its own policy gives.",
+)
 
 
 def diagram_of(request: Request) -> Graph:
@@ -75,11 +83,19 @@ def decided(request: Request, question: Expression, graph: Graph, unrolling: Unr
         histories = [tuple(found[term]) for term in terms] if found else []
         answer = replace(answer, unrolled=Unrolled(unrolling.times, outline, terms, histories))
     notes = [*answer.notes, *notes]
+    if answer.status == "identified" and any(
+        len(policies_of(t)) > 1 and reads_natural_value(t) for t in question.terms()
+    ):
+        notes.append(_READING)
     return replace(answer, question=request.question, notes=notes, graph=request.graph, request=request)
 
 
+def _written_out(term: Term) -> Expression:
+    return with_natural_values(term) if reads_natural_value(term) else by_definition(term)
+
+
 class _Identification:
-    """Identifies a question on an ordinary diagram. `histories` holds one for each term, if all have one that suffices."""
+    """Identifies a question on an ordinary diagram. `histories` has a sufficient one for each term, or is None."""
 
     def __init__(self, request: Request, question: Expression, graph: Graph, unrolling: Unrolling | None) -> None:
         self._request, self._question, self._graph = request, question, graph
@@ -93,7 +109,8 @@ class _Identification:
             found = {
                 term: sufficient_history(graph, term, unrolling.nodes_by_time if unrolling else ()) for term in terms
             }
-            self.histories = None if None in found.values() else found  # type: ignore[assignment]
+            sufficient = {term: history for term, history in found.items() if history is not None}
+            self.histories = sufficient if len(sufficient) == len(found) else None
 
     def _conditions_come_first(self, term: Term) -> bool:
         named = inputs_of(variables_of(term.events))
@@ -113,28 +130,43 @@ class _Identification:
 
     def answer(self) -> Answer:
         """Identify the question by the complete methods."""
-        question, decide_once = self._question, cache(self._decide)
+        question = self._question
         if not has_policies(question):
             return self._with_times(self._decide(question), None)
-        is_natural = {term: bool(reads_natural_value(term)) for term in question.terms()}
-        parts = {
-            term: with_natural_values(term) if natural else by_definition(term) for term, natural in is_natural.items()
-        }
-        for needed in (
-            term for part in parts.values() for term in part.terms() if not isinstance(term.population, Policy)
-        ):
-            if (answer := decide_once(needed)).status != "identified":
-                return answer if len(parts) == 1 or answer.status == "undecided" else self._for_a_part(answer)
-        if not any(is_natural.values()):
+        if failures := {term: answer for term in question.terms() if (answer := self._failure(term))}:
+            return self._unidentified(failures)
+        if not any(map(reads_natural_value, question.terms())):
             return self._with_times(self._decide(written := by_definition(question)), written)
-        formulas = {term: self._decide(part).formula for term, part in parts.items()}
-        restored = (from_stand_ins(t, formulas[t]) if is_natural[t] else formulas[t] for t in question.terms())  # type: ignore[arg-type]
-        grounds = Grounds(filled(question, restored), lambda: None)  # type: ignore[arg-type]
+        grounds = Grounds(filled(question, map(self._formula, question.terms())), lambda: None)
         return Answer(question, "identified", notes=[DIAGRAM_IS_RIGHT, POSITIVITY], grounds=lambda: grounds)
 
-    def _for_a_part(self, answer: Answer) -> Answer:
+    def _formula(self, term: Term) -> Expression:
+        formula = self._decide(_written_out(term)).formula
+        assert formula is not None
+        return from_stand_ins(term, formula) if reads_natural_value(term) else formula
+
+    def _failure(self, term: Term) -> Answer | None:
+        """Give the answer to the first plain term that a term needs and lacks. One that has a hedge comes first."""
+        parts = [by_definition(without_natural_values(term)), _written_out(term)]
+        needed = dict.fromkeys(t for part in parts for t in part.terms() if not isinstance(t.population, Policy))
+        return next((answer for answer in map(self._decide, needed) if answer.status != "identified"), None)
+
+    def _unidentified(self, failures: Mapping[Term, Answer]) -> Answer:
+        """Say no if two models differ on the question itself, or if it stands or falls with the terms that fail."""
+        from doable.identification.witness.policies import PolicyWitness
+        from doable.identification.witness.witness import Witness
+
+        question, answer = self._question, min(failures.values(), key=lambda answer: answer.witness is None)
+        if answer.witness is None:
+            return answer
+        if type(answer.witness) is Witness and answer.witness.hedge:
+            if (witness := PolicyWitness.of(question, answer.witness)).models:
+                return replace(answer, witness=witness)
+        terms = [term for term in question.terms() if term in failures]
+        if len(terms) == 1 or (len(terms) == len(failures) == 2 and len({replace(t, do=()) for t in terms}) == 1):
+            return replace(answer, notes=[*answer.notes, _NEEDED.about(term=answer.question)])
         reason = f"{answer.question} is not identifiable, but it may cancel out of this question; ask for the parts."
-        return answer if answer.witness and answer.witness.hedge else undecided(self._question, reason)
+        return undecided(question, reason)
 
     def _with_times(self, answer: Answer, written: Expression | None) -> Answer:
         """Let an answer's proof say over which times it holds, and start from the policies that were `written` out."""

@@ -179,7 +179,7 @@ def counterfactuals(model: "Model | FilePath", rows: object, do: Changes, seed: 
         What was seen of each unit: a table, a path, a `Table`, or a mapping for one unit. An absent column or an
         empty cell is unobserved. Of a `Table`'s keywords, `missing`, `rename`, `encoding` and `sheet` apply.
     do
-        For each variable a state, or a sequence with a state for each row.
+        For each variable a state, a sequence with a state for each row, or a policy as `intervene` takes it.
     seed
         For the rows that must be simulated.
 

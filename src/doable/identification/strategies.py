@@ -21,9 +21,9 @@ from doable.algebra.expression import (
     opened,
     variables_of,
 )
-from doable.algebra.policies import covariates_read, policies_of, reads_natural_value
+from doable.algebra.policies import covariates_read, policies_of, ranges_of, reads_natural_value
 from doable.core.errors import DoableError
-from doable.core.names import inputs_of, names, quote, timed, under
+from doable.core.names import Policy, inputs_of, names, quote, timed, under
 from doable.graph.graph import Graph
 from doable.graph.separation import separated
 
@@ -39,23 +39,29 @@ def under_strategy(graph: Graph, term: Term, only: Collection[str] | None = None
     return graph.changed(edges=edges, bidirected=[pair for pair in graph.bidirected if cut.isdisjoint(pair)])
 
 
-def require_possible(term: Term, graph: Graph) -> None:
-    """Refuse a policy that reads what cannot be known when it is applied, and conditions that a policy may move."""
-    for variable, policy in (policies := policies_of(term)).items():
-        if hidden := graph.latent.intersection(policy.inputs):
-            raise DoableError(f"the policy for {quote(variable)} reads {names(sorted(hidden))}, which is latent")
+def require_applicable(term: Term, graph: Graph, unknown: Set[str]) -> Graph:
+    """Refuse a policy that reads what is `unknown`, or its own effect. Give the diagram under the strategy."""
+    for variable, policy in policies_of(term).items():
+        if hidden := sorted(v for v in policy.inputs if v in unknown):
+            raise DoableError(f"the policy for {quote(variable)} reads {names(hidden)}, which is latent")
     try:
-        graph = under_strategy(graph, term)
+        return under_strategy(graph, term)
     except DoableError:
         raise DoableError(f"a policy in {term} reads an effect of the variable that it sets") from None
-    if later := graph.descendants(policies).intersection(variables_of(term.given)):
+
+
+def require_possible(term: Term, graph: Graph) -> None:
+    """Refuse a policy that reads what cannot be known when it is applied, and conditions that a policy may move."""
+    moved = require_applicable(term, graph, graph.latent).descendants(policies_of(term))
+    if later := sorted(moved.intersection(variables_of(term.given))):
         raise DoableError(
-            f"a policy may change {names(sorted(later))}, so it cannot be a condition; divide one probability by another"
+            f"a policy may change {names(later)}, so it cannot be a condition; divide one probability by another"
         )
 
 
 def without_idle_policies(term: Term, graph: Graph) -> Term:
-    """Leave out the policies for variables that are no cause of anything that a term is about."""
+    """Leave out the policies that change nothing, and those for no cause of anything that a term is about."""
+    term = replace(term, do=tuple(e for e in term.do if e.relation == "=" or e.state != quote(e.variable)))
     causes = under_strategy(graph, term).ancestors(inputs_of(variables_of(term.targets + term.given)))
     return replace(term, do=tuple(e for e in term.do if e.relation == "=" or e.variable in causes))
 
@@ -125,7 +131,8 @@ def _histories(graph: Graph, term: Term, order: Sequence[str], repeats: bool) ->
 
 def sufficient_history(graph: Graph, term: Term, slices: Sequence[Set[str]] = ()) -> list[str] | None:
     """Give the measured variables, in order, over which the g-formula gives a term; None if there are none."""
-    outcomes, order = inputs_of(variables_of(term.targets)), in_order_of_decisions(graph, term, slices)
+    outcomes = inputs_of(variables_of(term.targets + term.given))  # a condition may come after a treatment
+    order = in_order_of_decisions(graph, term, slices)
     tried = _histories(graph, term, order, bool(slices)) if order else ()
     return next((history for history in tried if is_exchangeable(graph, term, history, outcomes)), None)
 
@@ -164,10 +171,22 @@ def with_natural_values(term: Term) -> Expression:
         others = ({v: state for v, state in world.items() if v != event.variable} for event in events)
         return tuple(e._replace(variable=under(e.variable, rest)) for e, rest in zip(events, others, strict=True))
 
-    read = moved(opened(covariates_read(term)) + tuple(Event(v, "=", _NATURAL) for v in reads_natural_value(term)))
+    covariates = covariates_read(term)
+    read = moved(opened(covariates) + tuple(Event(v, "=", _NATURAL) for v in reads_natural_value(term)))
     if isinstance(term, Expectation):
         return Product((Expectation(moved(term.targets), read + term.given), Probability(read, term.given)))
-    return Probability(moved(term.targets) + read, term.given)
+    return Probability(moved(tuple(e for e in term.targets if e.variable not in covariates)) + read, term.given)
+
+
+def without_natural_values(term: Term) -> Term:
+    """Give a term whose policies read the same covariates, and no natural value. It needs less than the term itself."""
+
+    def blind(event: Event) -> Event:
+        if not isinstance(policy := event.state, Policy):
+            return event
+        return event._replace(state=Policy(policy, (v for v in policy.inputs if v != event.variable)))
+
+    return replace(term, do=tuple(map(blind, term.do)))
 
 
 def from_stand_ins(term: Term, formula: Expression) -> Expression:
@@ -186,4 +205,4 @@ def from_stand_ins(term: Term, formula: Expression) -> Expression:
             return node.map(restore)
         return replace(node, targets=tuple(map(restored, node.targets)), given=tuple(map(restored, node.given)))
 
-    return Sum(opened([*reads_natural_value(term), *covariates_read(term)]), restore(formula))
+    return Sum(ranges_of([*reads_natural_value(term), *covariates_read(term)], term), restore(formula))

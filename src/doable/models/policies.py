@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from doable.algebra.expression import Addition, Expression, Term
 from doable.algebra.policies import policies_of
@@ -35,12 +34,12 @@ class PolicySource:
             )
             for changes, terms in groups.items()
         }
-        self._first: Any = next(iter(self._sources.values()))
+        self._first = next(iter(self._sources.values()))
         self.labels = self._first.labels
 
     def domain(self, variable: str) -> Domain:
         """Give a variable's states."""
-        return self._first.domain(variable)  # type: ignore[no-any-return]
+        return self._first.domain(variable)
 
     def table(self, term: Term) -> ValueTable:
         """Give a term's value for each state of its open variables."""

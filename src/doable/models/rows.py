@@ -17,7 +17,7 @@ from doable.models.networks.batches import posteriors
 from doable.models.networks.inference import Evidence, impossible_states
 from doable.models.protocol import Changes
 from doable.models.simulation.rows import ImpossibleRow, row_counterfactuals
-from doable.models.structural.interventions import is_state
+from doable.models.structural.interventions import is_state, with_switch
 from doable.models.structural.model import StructuralModel
 
 
@@ -55,9 +55,14 @@ def counterfactual_frame(model: StructuralModel, sheet: Sheet, do: Changes, seed
     seen = {v: _coded(model, v, sheet.raw(v)) for v in model.graph.nodes if sheet.find(v) is not None}
     if not seen:
         sheet.require(model.graph.observed[0])
-    settings = {v: _setting(model, v, do[v], len(sheet)) for v in model.graph.select(do)}
+    states = {v: do[v] for v in model.graph.select(do) if _is_plain(model, v, do[v])}
+    settings = {v: _setting(model, v, change, len(sheet)) for v, change in states.items()}
+    extended, evidence = model, seen
+    if policies := {v: do[v] for v in do if v not in states}:
+        extended, switch, naturals = with_switch(model, policies)
+        evidence, settings[switch] = {naturals.get(v, v): cells for v, cells in seen.items()}, np.ones(len(sheet))
     try:
-        changed, error, warnings = row_counterfactuals(model, seen, settings, len(sheet), seed)
+        changed, error, warnings = row_counterfactuals(extended, evidence, settings, len(sheet), seed)
     except ImpossibleRow as failure:
         raise DoableError(f"{sheet.row(failure.args[0])} is impossible in this model, or extremely rare") from None
     columns: dict[str, Cells] = {}
@@ -82,14 +87,19 @@ def _coded(model: StructuralModel, variable: str, cells: "pd.Series[Any]") -> Fl
     return np.asarray(np.array([*codes, np.nan])[positions])  # a gap has the position -1
 
 
+def _is_plain(model: StructuralModel, variable: str, change: Any) -> bool:
+    """Tell a state, or one for each row, from a policy."""
+    if isinstance(change, tuple):
+        return not any(map(callable, change))
+    return bool(np.ndim(change)) or is_state(change, model.graph, model.words(variable))
+
+
 def _setting(model: StructuralModel, variable: str, change: Any, rows: int) -> Floats:
     """Give the state that a variable is set to in each row."""
     if np.ndim(change):
         codes = _coded(model, variable, pd.Series(np.asarray(change)))
-    elif is_state(change, model.graph, model.words(variable)):
-        codes = np.full(rows, model.code(variable, change))
     else:
-        raise DoableError(f"do takes a state of {quote(variable)}, or one for each row; work a shift out from the rows")
+        codes = np.full(rows, model.code(variable, change))
     if len(codes) != rows or not np.isfinite(codes).all():
         raise DoableError(f"do needs one state of {quote(variable)}, or one for each of the {rows:,} rows")
     return codes

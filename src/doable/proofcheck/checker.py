@@ -1,6 +1,6 @@
 """Checking a proof line by line (Pearl 1995, Theorem 3; Bareinboim & Pearl 2014 for transport)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import pairwise
 
 from doable.algebra import expression as ex
@@ -37,14 +37,14 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
         for term in step.expression.terms():
             if unknown := [v for v in ex.variables_of(term.events) if v not in graph.index]:
                 return f"line {number} is about {names(unknown)}, which the diagram does not have"
-    for number, (before, step) in enumerate(pairwise(proof), 1):
-        if problem := _step_flaw(before.expression, step, graph, claim.regimes):
-            return f"line {number}: {problem}"
-    if list(_differences(proof[-1].expression, claim.formula)):
-        return "the proof does not end at the formula that it claims"
     policies = {
         (v, p, frozenset(p.inputs)) for term in proof[0].expression.terms() for v, p in policies_of(term).items()
     }
+    for number, (before, step) in enumerate(pairwise(proof), 1):
+        if problem := _step_flaw(before.expression, step, graph, claim.regimes, {text for _, text, _ in policies}):
+            return f"line {number}: {problem}"
+    if list(_differences(proof[-1].expression, claim.formula)):
+        return "the proof does not end at the formula that it claims"
     for term in claim.formula.terms():
         if any(event.relation == ":=" for event in term.events):
             return f"the formula still has a policy, in {term}"
@@ -133,7 +133,10 @@ def _policy_flaw(before: ex.Expression, after: ex.Expression, graph: Graph) -> s
     return "this is not the definition of the policies" if list(_differences(by_definition(before), after)) else None
 
 
-def _step_flaw(before: ex.Expression, step: Step, graph: Graph, regimes: Sequence[Regime]) -> str | None:
+def _step_flaw(
+    before: ex.Expression, step: Step, graph: Graph, regimes: Sequence[Regime], policies: Set[str]
+) -> str | None:
+    """Check one step. The diagram says nothing of the `policies`, whose texts stand in the place of populations."""
     if step.rule == "policy":
         return _policy_flaw(before, step.expression, graph)
     if has_policies(before) or any(e.relation == ":=" for term in step.expression.terms() for e in term.events):
@@ -150,7 +153,7 @@ def _step_flaw(before: ex.Expression, step: Step, graph: Graph, regimes: Sequenc
             )
         case _:
             return f"{step.rule} must change the conditions of exactly one term"
-    if needed is None:
+    if needed is None or not policies.isdisjoint((a.population, b.population)):
         return f"{a} does not become {b} by {step.rule}"
     if needed != step.separation:
         return f"the step states another separation than the one it needs: {needed.sentence()}"

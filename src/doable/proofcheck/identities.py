@@ -106,7 +106,7 @@ def _sum(bound: set[str], form: Form) -> Form:
                     group[v] = users.pop(v)
                     queue += [u for atom in group[v] if atom not in body for u in atom.free]
                     body |= {atom: form[atom] for atom in group[v]}
-            if simpler := _marginalise(group, body) or _merge_inner_sum(set(group), body):
+            if simpler := _marginalise(group, body) or _merge_inner_sum(set(group), body) or _inner_mean(group, body):
                 work.append(simpler)
             else:
                 free = frozenset().union(*(atom.free for atom in body)).difference(group)
@@ -122,6 +122,17 @@ def _merge_inner_sum(bound: set[str], form: Form) -> tuple[set[str], Form] | Non
         rivals = [other for _, other in inner if not inner_bound.isdisjoint(other)]
         if inner_bound.isdisjoint(taken) and len(rivals) == 1:
             return bound | inner_bound, _times((form, 1), ({atom: 1}, -1), (_body(atom), 1))
+    return None
+
+
+def _inner_mean(users: dict[str, list[Atom]], form: Form) -> tuple[set[str], Form] | None:
+    """Take a variable's mean inside the only inner sum that has it, where that sum cannot be joined to this one."""
+    for v, atoms in users.items():
+        value = Atom("value", frozenset({v}))
+        others = [atom for atom in atoms if atom != value]
+        if value in form and len(others) == 1 and (inner := others[0]).kind == "sum" and form[inner] == 1:
+            mean = _sum({v, *_open(inner.events)}, _times((_body(inner), 1), ({value: form[value]}, 1)))
+            return users.keys() - {v}, _times(({a: n for a, n in form.items() if a not in atoms}, 1), (mean, 1))
     return None
 
 

@@ -26,6 +26,7 @@ from doable.identification.witness.advice import Advice, Adviser
 from doable.identification.witness.parity import Circuit
 
 if TYPE_CHECKING:
+    from doable.algebra.table import ValueTable
     from doable.models.structural.model import StructuralModel
 
 # The plain circuit can give both models the same value of a contrast, so random ones are tried after it. The
@@ -109,7 +110,7 @@ class Witness(Displayed):
         graph, rng = self.graph.project(), Random(0)
         for attempt in range(_ATTEMPTS):
             plain = attempt == 0
-            writer = Writer(Circuit(graph, self.failure, rng, plain), graph, self.question, rng, plain)
+            writer = Writer(Circuit(graph, self.failure, rng, plain), graph, self._naming_states, rng, plain)
             if self._differ(pair := (writer.model(odd=True), writer.model(odd=False))):
                 return pair
         return None
@@ -147,17 +148,26 @@ class Witness(Displayed):
             found.append(intervened(model, {d.variable: dict.fromkeys(d.states, 1 / len(d)) for d in domains}))
         return tuple(found)
 
+    @property
+    def _naming_states(self) -> Expression:
+        """An expression that names each state which the models must have."""
+        return self.question
+
+    def _value(self, model: "StructuralModel") -> "ValueTable":
+        from doable.algebra.evaluation import evaluate
+        from doable.models.structural.exact import StructuralSource
+
+        return evaluate(self.question, StructuralSource(model, self.question))
+
     def _differ(self, pair: "tuple[StructuralModel, StructuralModel]") -> bool:
         """Tell whether two models' exact values of the question differ by more than rounding could explain."""
         import numpy as np
 
-        from doable.algebra.evaluation import evaluate
         from doable.models.derived import with_derived
-        from doable.models.structural.exact import NotExact, StructuralSource
+        from doable.models.structural.exact import NotExact
 
         try:
-            models = (with_derived(model, derived_outcomes(self.question)) for model in pair)
-            first, second = (evaluate(self.question, StructuralSource(model, self.question)) for model in models)
+            first, second = (self._value(with_derived(model, derived_outcomes(self.question))) for model in pair)
         except (DoableError, NotExact):
             return False
         return bool(first.known.all() and not np.allclose(first.value, second.value, rtol=1e-6, atol=1e-9))

@@ -1,7 +1,6 @@
 """Interventions: a new model in which some mechanisms are replaced."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from doable.graph.graph import Graph
 from doable.models.networks.network import BayesianNetwork
 from doable.models.protocol import Changes
 from doable.models.structural.conversion import categorical, constants, tabulated, to_structural
-from doable.models.structural.mechanism import Apply, Constant, Draw, Mechanism, Variable, inputs, word
+from doable.models.structural.mechanism import Apply, Constant, Mechanism, Variable, inputs, word
 from doable.models.structural.model import StructuralModel, read_definition
+from doable.models.structural.policies import substituted
 
 
 def is_state(change: object, graph: Graph, states: tuple[str, ...]) -> bool:
@@ -33,15 +33,17 @@ def intervened_diagram(graph: Graph, changes: Changes) -> Graph:
 
 def intervened(model: StructuralModel, changes: Changes) -> StructuralModel:
     """Replace mechanisms. In a new mechanism, the variable's name means the value it would have had."""
+    return _replaced(model, {v: _mechanism(model, v, changes[v]) for v in model.graph.select(changes)})[0]
+
+
+def _replaced(model: StructuralModel, changes: Mapping[str, Mechanism]) -> tuple[StructuralModel, dict[str, str]]:
+    """Give the new model, and the latent variable that holds each natural value which it reads."""
     mechanisms, latent = dict(model.mechanisms), set(model.graph.latent)
     naturals = {}
-    for v in model.graph.select(changes):
-        new = _mechanism(model, v, changes[v])
+    for v, new in changes.items():
         if v in inputs(new):
-            natural = f"natural {v}"
-            while natural in mechanisms:
-                natural += "'"
-            mechanisms[natural], new = mechanisms[v], _renamed(new, v, natural)
+            natural = unused_name(f"natural {v}", mechanisms)
+            mechanisms[natural], new = mechanisms[v], renamed(new, v, natural)
             latent.add(natural)
             naturals[v] = natural
         mechanisms[v] = new
@@ -51,7 +53,23 @@ def intervened(model: StructuralModel, changes: Changes) -> StructuralModel:
         if set(result.words(v)) != set(model.words(v)):
             had = listing(map(repr, model.words(v))) or "numbers"
             raise DoableError(f"the new mechanism of {quote(v)} must give one of the states that it had: {had}")
-    return result.with_support(model.support.intervened(changes, naturals)) if model.support else result
+    return result.with_support(model.support and model.support.intervened(changes, naturals)), naturals
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """Add primes to a name until it is a new one."""
+    while name in taken:
+        name += "'"
+    return name
+
+
+def with_switch(model: StructuralModel, policies: Changes) -> tuple[StructuralModel, str, dict[str, str]]:
+    """Give a model in which some policies apply once a new variable is set to 1; that; and the natural values."""
+    switch = unused_name("policy", model.mechanisms)
+    wider = StructuralModel({**model.mechanisms, switch: 0}, model.graph.latent | {switch}).with_support(model.support)
+    new = {v: Apply("if", (_mechanism(model, v, policies[v]), Variable(switch), Variable(v))) for v in policies}
+    result, naturals = _replaced(wider, new)
+    return result, switch, naturals
 
 
 def _mechanism(model: StructuralModel, variable: str, change: Any) -> Mechanism:
@@ -66,14 +84,17 @@ def _mechanism(model: StructuralModel, variable: str, change: Any) -> Mechanism:
             raise DoableError(f"the chances for {quote(variable)} sum to {sum(chances.values()):g}; make them sum to 1")
         states = states or [Constant(code) for code in sorted(chances)]
         return categorical(states, [Constant(chances.get(state.value, 0.0)) for state in states])
-    new = read_definition(variable, change, model.mechanisms)
-    return Apply("if", (*(part for state in states for part in (state, Constant(0))), new)) if states else new
+    return keeping_words(read_definition(variable, change, model.mechanisms), model.words(variable))
 
 
-def _renamed(part: Mechanism, old: str, new: str) -> Mechanism:
-    if isinstance(part, Apply | Draw):
-        return replace(part, arguments=tuple(_renamed(argument, old, new) for argument in part.arguments))
-    return Variable(new) if part == Variable(old) else part
+def keeping_words(new: Mechanism, words: Sequence[str]) -> Mechanism:
+    """Let a mechanism name some worded states, though it may never give them."""
+    return Apply("if", (*(part for text in words for part in (word(text), Constant(0))), new)) if words else new
+
+
+def renamed(mechanism: Mechanism, old: str, new: str) -> Mechanism:
+    """Let a mechanism read another variable."""
+    return substituted(mechanism, lambda part: Variable(new) if part == Variable(old) else part)
 
 
 def intervened_network(network: BayesianNetwork, changes: Changes) -> BayesianNetwork:

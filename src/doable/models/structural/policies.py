@@ -51,20 +51,28 @@ def substituted(part: Mechanism, replacement: Callable[[Variable | Constant], Me
 
 
 def at_slice(mechanism: Mechanism, times: Sequence[str], k: int, reads_time: bool = True) -> Mechanism:
-    """Give a mechanism that repeats as it is at the k-th time. Before the first time, a variable is 0."""
+    """Give a mechanism that repeats as it is at the k-th time. Before the first time, a variable is 0, and no word."""
 
-    def moved(part: Variable | Constant) -> Mechanism:
+    def is_too_early(part: Mechanism) -> bool:
+        return isinstance(part, Variable) and (found := relative(part.name)) is not None and found[1] > k
+
+    def moved(part: Mechanism) -> Mechanism:
         if isinstance(part, Constant):
             return part
+        if isinstance(part, Apply) and part.function in ("==", "!=") and any(map(is_too_early, part.arguments)):
+            if any(isinstance(side, Constant) and side.word for side in part.arguments):
+                return Constant(float(part.function == "!="))
+        if not isinstance(part, Variable):
+            return replace(part, arguments=tuple(map(moved, part.arguments)))
         if part.name == TIME and reads_time:
             return Constant(float(k) if (number := as_number(times[k])) is None else number)
         if (found := relative(part.name)) is None:
             return part
         if found[1] < 0:
             raise DoableError(f"{part.name} lies in the future, so nothing at the time t can read it")
-        return Variable(at_time(found[0], times[k - found[1]])) if found[1] <= k else Constant(0.0)
+        return Constant(0.0) if is_too_early(part) else Variable(at_time(found[0], times[k - found[1]]))
 
-    return substituted(mechanism, moved)
+    return moved(mechanism)
 
 
 def policy_at(policy: Policy, times: Sequence[str], k: int, reads_time: bool) -> str:

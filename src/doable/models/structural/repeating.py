@@ -8,14 +8,14 @@ import numpy as np
 
 from doable.core.display import Displayed
 from doable.core.errors import DoableError
-from doable.core.names import at_time, names, quote
+from doable.core.names import at_time, names, quote, timed
 from doable.graph.graph import ENDING_MARKS, Graph
 from doable.graph.repeating import first_times, relative, require_repeatable, slices_of
 from doable.models.protocol import Changes
-from doable.models.structural.interventions import is_state
-from doable.models.structural.mechanism import Apply, Constant, Mechanism, Variable, inputs, joined
+from doable.models.structural.interventions import is_state, keeping_words, renamed, unused_name
+from doable.models.structural.mechanism import Apply, Constant, Mechanism, Variable, inputs, joined, word
 from doable.models.structural.model import StructuralModel, read_definition
-from doable.models.structural.policies import TIME, at_slice, substituted
+from doable.models.structural.policies import TIME, at_slice
 from doable.models.structural.writing import mechanism_text, name_text
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ class RepeatingModel(Displayed):
         for variable, mechanism in mechanisms.items():
             if (found := relative(variable)) and found[1]:
                 raise DoableError(f"define {at_time(found[0], 't')}, and not {variable}")
+            if not found and timed(variable):
+                raise DoableError(f"define {variable} with the other times; a mechanism can read t, as in 't == 0'")
             if not found and (later := [v for v in inputs(mechanism) if relative(v) or v not in mechanisms]):
                 raise DoableError(f"{quote(variable)} is fixed, so it cannot read {names(later)}, which changes")
         edges = [
@@ -57,7 +59,7 @@ class RepeatingModel(Displayed):
         self.graph = Graph(mechanisms, edges, latent=marks.get("latent", ()), marks=marks)
         require_repeatable(self.graph)
         self._slices = slices_of(self.graph)
-        self.unrolled(first_times(self._slices.longest_lag + 1))  # checks each mechanism
+        self._first = self.unrolled(first_times(self._slices.longest_lag + 1))  # checks each mechanism
 
     def unrolled(self, times: Sequence[str]) -> StructuralModel:
         """Give the model over some times, with a variable for each.
@@ -108,14 +110,17 @@ class RepeatingModel(Displayed):
                 raise DoableError(f"set {variable} at every time; a rule can read t, as in '1 if t == 3 else A[t]'")
             if isinstance(change, Mapping):
                 raise DoableError("in a model that repeats, write a lottery as text, such as 'Bernoulli(0.3)'")
-            is_word = isinstance(change, str) and change.isidentifier() and is_state(change, self.graph, ())
-            new = read_definition(variable, repr(change) if is_word and change != TIME else change, mechanisms)
+            name = found[0] if (found := relative(variable)) else variable
+            words = self._first.words(node := at_time(name, "0") if found else name)
+            if change != TIME and is_state(change, self.graph, words):
+                code = self._first.code(node, change)
+                change = word(self._first.label(node, code)) if words else code
+            new = keeping_words(read_definition(variable, change, mechanisms), words)
             if variable in inputs(new):
-                found = relative(variable)
-                natural = at_time(f"natural {found[0]}", "t") if found else f"natural {variable}"
+                natural = unused_name(f"natural {name}", {(relative(v) or [v])[0] for v in mechanisms})
+                natural = at_time(natural, "t") if found else natural
                 mechanisms[natural], marks["latent"] = mechanisms[variable], marks["latent"] | {natural}
-                old, moved = Variable(variable), Variable(natural)
-                new = substituted(new, lambda part, old=old, moved=moved: moved if part == old else part)  # type: ignore[misc]
+                new = renamed(new, variable, natural)
             mechanisms[variable] = new
         return RepeatingModel(mechanisms, marks)
 
@@ -139,6 +144,9 @@ class RepeatingModel(Displayed):
             present[:, 1:] = ~ended.reshape(-1, count)[:, :-1]
             units, places = np.divmod(np.arange(len(ended)), count)
             frame = pd.DataFrame({ID_COLUMN: first + units, TIME_COLUMN: places, **long})
+            for v in long:
+                if words := self._first.words(v if v in slices.fixed else at_time(v, "0")):
+                    frame[v] = pd.Categorical(frame[v], words)
             for censoring in slices.censoring:
                 later = hidden.descendants(at_time(censoring, "0"))
                 unseen = [v for v in slices.variables if at_time(v, "0") in later and v != censoring and v in long]
