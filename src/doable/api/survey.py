@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from doable.api.sequential import at_the_last, sets_in_turn, times_for
 from doable.core.errors import DoableError
 from doable.core.names import listing, names, quote
 from doable.graph.adjustment import adjustment_sets, cheapest_adjustment_set, check_adjustment, efficient_adjustment_set
@@ -11,12 +12,12 @@ from doable.graph.criteria import front_door_sets, instruments, tian_pearl
 from doable.graph.graph import Graph
 from doable.graph.markov import equivalence_class, equivalent_graphs, markov_blanket, moral_graph
 from doable.graph.paths import paths
+from doable.graph.repeating import relative, slices_of
 from doable.graph.separators import independences, separators
 from doable.identification.rules import factorisation
 
-_WHEN_EMPTY = {
-    "minimal_sets": "no set is valid, so adjusting cannot give this effect; doable ask says whether anything can"
-}
+_NO_SET = "no set is valid, so adjusting cannot give this effect; doable ask says whether anything can"
+_WHEN_EMPTY = {"minimal_sets": _NO_SET, "sequential_sets": _NO_SET.replace("is valid", "was found")}
 
 
 class Section(NamedTuple):
@@ -69,6 +70,16 @@ def _text(entry: object) -> str:
     return str(entry).replace("\n", "; ")
 
 
+def _in_turn(graph: Graph, times: Sequence[str], x: Sequence[str], y: Sequence[str], exclude: Sequence[str]) -> Survey:
+    """List what to adjust for at each time, for treatments that repeat."""
+    if not y:
+        raise DoableError("name the outcome, or mark it in the diagram as Y[t] [outcome]")
+    steps = sets_in_turn(graph, times, x, y, exclude)
+    entries: list[object] = [f"{quote(v)}: {_text(frozenset(new))}" for v, new in steps.items()] if steps else []
+    title = "Sequential back-door: adjust each for these, and for all on the lines above"
+    return Survey(tuple(x), tuple(at_the_last(v, times) for v in y), [Section("sequential_sets", title, entries, False)])
+
+
 def survey(
     graph: Graph,
     x: Sequence[str] | None,
@@ -82,6 +93,16 @@ def survey(
     limit: int,
 ) -> Survey:
     """List adjustment sets and their alternatives, and the topics to `show`. dagitty's marks are the defaults."""
+    if graph.repeats:
+        x = graph.sort(graph.marked("exposure")) if x is None else x
+        y = graph.sort(graph.marked("outcome")) if y is None else y
+        times = times_for(graph, y, [*x, *(given or ()), *include, *exclude, *costs])
+        if any(map(relative, x)):
+            if given is not None or include or costs or show or effect != "total":
+                raise DoableError(f"{names(x)} is set at every time, which takes only --exclude; or name one time")
+            return _in_turn(graph, times, x, y, exclude)
+        graph, y = slices_of(graph).unrolled(times), [at_the_last(v, times) for v in y]
+        x, y = x or None, y or None
     xs = graph.sort(graph.marked("exposure") if x is None else graph.select(x))
     ys = graph.sort(graph.marked("outcome") if y is None else graph.select(y))
     tested = graph.marked("adjusted") if given is None else graph.select(given)

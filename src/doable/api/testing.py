@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from doable.algebra.expression import Expression
 from doable.api.asking import ask
@@ -12,19 +13,23 @@ from doable.api.results.report import Report, Suggestion
 from doable.core.cluster import cluster
 from doable.core.errors import DoableError
 from doable.core.files import FilePath
-from doable.core.names import counted, names
-from doable.core.notes import warning
+from doable.core.names import counted, names, timed
+from doable.core.notes import Note, warning
+from doable.data.cohort import LongTable
 from doable.data.sheet import Sheet
 from doable.data.table import as_table
+from doable.discovery.checking.censored import CensoredTests
 from doable.discovery.checking.gaps import Gaps, GapTester
 from doable.discovery.checking.implied import implied
-from doable.discovery.checking.repairs import failures, repairs
+from doable.discovery.checking.repairs import Implied, Tests, failures, repairs
+from doable.discovery.checking.slices import SliceTests, baseline, require_testable
 from doable.discovery.checking.tester import FEWEST_ROWS, Tester
 from doable.discovery.design import design_columns
 from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
 from doable.graph.pattern import member_of
+from doable.graph.repeating import MOST_TIMES, slices_of
 from doable.imputation.inapplicable import in_words
 
 MOST_TESTS = 100_000
@@ -35,6 +40,8 @@ _GAPS = warning(
     "missing_cells", "Cells are missing in {variables}. They are taken to be so at random, given the others."
 )
 _INAPPLICABLE = warning("does_not_apply", "{variables} does not apply where {states}, and is tested on the other rows.")
+_CENSORED = warning("censored_condition", "{variables} is censored, so it can be no condition of {independences}.")
+_AFTER_ALL_TIMES = warning("untested_outcome", "{variables} is an effect of all the times, and is not tested.")
 _UNTESTED = warning("untested", "Too few rows or clusters have the variables of {independences}.")
 
 
@@ -60,7 +67,8 @@ def check(
     graph
         A diagram, a PAG, a model, or a file that holds one.
     data
-        A table, its path, or a `Table`, with a column for each measured variable.
+        A table, its path, or a `Table`, with a column for each measured variable. A diagram that repeats takes a long
+        table, and a time to an event is tested by its hazard.
     question
         If given, it is answered on the diagram as drawn, and again after each repair.
     counts
@@ -99,7 +107,8 @@ def check(
         raise DoableError("assume is for the answer to a question, and the tests make no use of it; give a question")
     table = as_table(data, counts=counts, weights=weights, clusters=clusters, encoding=encoding, sheet=sheet)
     with cluster(scheduler):
-        opened = Sheet(table, drawn.nodes)
+        repeats = isinstance(drawn, Graph) and drawn.repeats
+        opened = Sheet(table, [(timed(v) or [v])[0] for v in drawn.nodes] if repeats else drawn.nodes)
 
         def answer(diagram: Graph | PAG) -> Answer | None:
             if question is None:
@@ -119,38 +128,90 @@ def check_sheet(
 ) -> Report:
     """Check a diagram against a table that is open already. `answer` answers a question on a given diagram."""
     member = _member(graph)
-    projected = member.project()
+    prepared = _over_time(member, sheet, seed) if member.repeats else _at_one_time(member, sheet, seed)
+    tested_graph, claims_of, tester, notes = prepared
+    results = tester.test_all(claims := list(claims_of(tested_graph)))
+    untested = [claim for claim, result in zip(claims, results, strict=True) if result is None]
+    times = [v for v in sheet.declared.events if any(v in claim.given for claim in untested)]
+    if censored := sum(not claim.given.isdisjoint(times) for claim in untested):
+        notes.append(_CENSORED.about(*times, independences=counted(censored, "independence")))
+    if len(untested) > censored:
+        notes.append(_UNTESTED.about(independences=counted(len(untested) - censored, "independence")))
+
+    failed, suggestions = failures(tested_graph, claims_of, tester, 1 - level), []
+    endings = member.marked("event").union(member.marked("censoring"), sheet.declared.events)
+    for repair in repairs(tested_graph, failed, claims_of, tester, 1 - level, endings) if failed else ():
+        repaired = repair.applied(graph if isinstance(graph, Graph) else member)
+        new_answer = None if isinstance(graph, PAG) else answer(repaired)
+        suggestions.append(Suggestion(repair.x, repair.arrow, repair.y, repaired, len(repair.failures), new_answer))
+    tested = len(claims) - len(untested)
+    return Report(tested, failed, suggestions, level, "; ".join(tester.methods), notes, answer(graph), graph)
+
+
+class _Prepared(NamedTuple):
+    """The diagram to test, how to list the independences of it and of its repairs, their tests, and the warnings."""
+
+    graph: Graph
+    implied: Implied
+    tests: Tests
+    notes: list[Note]
+
+
+def _at_one_time(member: Graph, sheet: Sheet, seed: int) -> _Prepared:
+    projected, declared = member.project(), sheet.declared
     variables = [v for v in projected.nodes if v not in projected.marked("selected")]
     for v in variables:
         sheet.require_measured(v)
     claims = list(islice(implied(projected), MOST_TESTS + 1))
     if len(claims) > MOST_TESTS:
         raise DoableError(f"the diagram implies over {MOST_TESTS:,} independences; check a part of it")
-    data = sheet.dataset(variables if claims else (), seed=seed, sampled=not design_columns(sheet.declared))
+    times = [v for v in declared.events if v in variables]
+    sampled = not (design_columns(declared) or times)
+    data = sheet.dataset(variables if claims else (), seed=seed, sampled=sampled, tallies=not times)
     if claims and not FEWEST_ROWS <= data.size < _MOST_UNITS:
         raise DoableError(f"a check takes from {FEWEST_ROWS} to a billion units, not {data.size:,.0f}")
 
     notes = list(sheet.notes)
     if all(map(data.gapless, data.columns)):
-        tester = Tester(data, sheet.declared, seed, len(claims))
+        tester = Tester(data, declared, seed, len(claims))
     else:
         gaps = Gaps(data, projected)
         projected, claims = gaps.graph, list(implied(gaps.graph)) if gaps.rules else claims
-        tester = GapTester(data, sheet.declared, seed, len(claims), gaps)
+        tester = GapTester(data, declared, seed, len(claims), gaps)
         notes += [_INAPPLICABLE.about(v, states=in_words(rules)) for v, rules in gaps.rules.items()]
         notes += [_GAPS.about(*gaps.at_random)] if gaps.at_random else []
-    tested = sum(result is not None for result in tester.test_all(claims))
     if constant := [v for v, column in data.columns.items() if not column.exceeds(1)]:
         notes.append(_CONSTANT.about(*constant))
-    if tested < len(claims):
-        notes.append(_UNTESTED.about(independences=counted(len(claims) - tested, "independence")))
+    if not (times and claims):
+        return _Prepared(projected, implied, tester, notes)
 
-    failed, suggestions = failures(projected, tester, 1 - level), []
-    for repair in repairs(projected, failed, tester, 1 - level) if failed else ():
-        repaired = repair.applied(graph if isinstance(graph, Graph) else member)
-        new_answer = None if isinstance(graph, PAG) else answer(repaired)
-        suggestions.append(Suggestion(repair.x, repair.arrow, repair.y, repaired, len(repair.failures), new_answer))
-    return Report(tested, failed, suggestions, level, "; ".join(tester.methods), notes, answer(graph), graph)
+    from doable.estimation.strategies.cohorts import with_endings
+    from doable.estimation.survival.follow_up import require_times
+
+    with_endings(member, declared.events)  # refuses a diagram that draws how a time ended
+    for time in times:
+        require_times(sheet, time)
+    follow_up = [*(declared.events[time] for time in times), *filter(None, [declared.entry])]
+    data = sheet.dataset([*variables, *follow_up], seed=seed, tallies=False)
+    return _Prepared(projected, implied, CensoredTests(tester, data, declared, seed, len(claims)), notes)
+
+
+def _over_time(graph: Graph, sheet: Sheet, seed: int) -> _Prepared:
+    require_testable(graph)
+    if sheet.declared.events:
+        raise DoableError("events is for a table with one row for each unit; in a long one, mark Y[t] [event]")
+    slices, notes = slices_of(graph), list[Note]()
+    fixed = [v for v in baseline(slices) if v not in graph.latent]
+    repeated = [v for v in slices.variables if v not in slices.latent]
+    for v in (*fixed, *repeated):
+        sheet.require_measured(v)
+    cohort = LongTable(sheet, MOST_TIMES).cohort(fixed, repeated, slices.events | slices.censoring, notes)
+    if cohort.units.size < FEWEST_ROWS:
+        raise DoableError(f"a check takes {FEWEST_ROWS} units or more, not {cohort.units.size:,.0f}")
+    if later := [v for v in slices.fixed if v not in fixed and v not in graph.latent]:
+        notes.append(_AFTER_ALL_TIMES.about(*later))
+    tests = SliceTests(graph, cohort, sheet.declared, seed)
+    return _Prepared(graph, tests.implied, tests, [*sheet.notes, *notes])
 
 
 def _member(graph: Graph | PAG) -> Graph:

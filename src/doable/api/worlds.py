@@ -1,7 +1,6 @@
 """New models and new units from a model: interventions, samples and counterfactual rows."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, TypeVar, overload
 
 from doable.api.numbers import check_options
@@ -160,8 +159,6 @@ def sample_blocks(
     """Give the rows of `sample` in one or more blocks, each of about so many `cells`; None means one block."""
     check_options(0.95, seed)
     if isinstance(model := read_model(model), RepeatingModel):
-        if times is not None and (isinstance(times, bool) or not isinstance(times, Integral)):
-            raise DoableError(f"times is a whole number, not {times!r}")
         return model.intervene(read_changes(do)).long_frames(n, USUAL_TIMES if times is None else times, seed, cells)
     if times is not None:
         raise DoableError("times has no use here, as the model does not repeat; leave it out")

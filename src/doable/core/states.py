@@ -100,3 +100,8 @@ class Domain:
         if self.numbers is None or sorted(self.numbers) != [0, 1]:
             return None
         return self.states[self.numbers.index(1)], self.states[self.numbers.index(0)]
+
+
+def is_censored(state: str) -> bool:
+    """Tell whether a state of the column that says how a time ended stands for no event."""
+    return state.casefold() in ("no", "false", "censored") or as_number(state) == 0

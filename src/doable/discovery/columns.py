@@ -85,6 +85,16 @@ def _complete_rows(data: Dataset, incomplete: int, notes: list[Note]) -> Dataset
 def read_columns(sheet: Sheet, ignore: Iterable[str], seed: int, notes: list[Note]) -> Dataset:
     """Clean every column but the ignored ones, the IDs and those of the design, and fill their gaps."""
     design = design_columns(sheet.declared)
+    if sheet.declared.time is not None:
+        raise DoableError(
+            "discover learns no lags, and in a long table the past confounds each row; give it a row for each unit, "
+            "with a column for each variable and time, and the times as tiers"
+        )
+    for time in sheet.declared.events:
+        raise DoableError(
+            f"{quote(time)} is censored, and discover would take it as a plain number; leave out `events`, and put it "
+            "in `ignore`. A check does test a diagram with such a time"
+        )
     skipped = {sheet.header[sheet.require(name)] for name in [*ignore, *design, *filter(None, [sheet.declared.counts])]}
     variables = [name for name in sheet.header if name and name not in skipped]
     if len(variables) > MOST_VARIABLES:

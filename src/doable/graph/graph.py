@@ -321,8 +321,43 @@ class Graph(Displayed):
         named = [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else list(nodes)
         for node in named:
             if not isinstance(node, str) or node not in self.index:
-                raise unknown_variable(node, self._nodes)
+                raise self._unknown(node)
         return frozenset(named)
+
+    def _unknown(self, node: object) -> DoableError:
+        found = timed(node) if isinstance(node, str) else None
+        alike = [v for v in self._nodes if found and (timed(v) or "-")[0] == found[0]]
+        if len(alike) < 2 or self.repeats:
+            return unknown_variable(node, self._nodes)
+        return DoableError(
+            f"the diagram is unrolled from {alike[0]} to {alike[-1]}, and has no {node}; name one of those times, or "
+            "unroll it further with graph.unrolled(times)"
+        )
+
+    def unrolled(self, times: int) -> "Graph":
+        """Write a diagram that repeats out, with a node for each variable and time.
+
+        Parameters
+        ----------
+        times
+            The number of times, which count from 0.
+
+        Returns
+        -------
+        Graph
+            An event or a censoring is a cause of all that it ends.
+
+        Examples
+        --------
+        >>> import doable
+        >>> doable.parse("L[t-1] -> L[t]").unrolled(3).edges
+        (('L[0]', 'L[1]'), ('L[1]', 'L[2]'))
+        """
+        from doable.graph.repeating import first_times, slices_of
+
+        if not self.repeats:
+            raise DoableError("this diagram has no variable that repeats, such as L[t]")
+        return slices_of(self).unrolled(first_times(times))
 
     def sort(self, nodes: Iterable[str]) -> tuple[str, ...]:
         """Put nodes in topological order.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from numbers import Integral
 
 from doable.core.errors import DoableError, unknown_variable
 from doable.core.names import at_time, lag_of, quote, timed
@@ -13,8 +14,8 @@ USUAL_TIMES = 10  # that a diagram or a model is unrolled to, where nothing says
 
 def first_times(count: int) -> tuple[str, ...]:
     """Name the times from 0 on."""
-    if not 0 < count <= MOST_TIMES:
-        raise DoableError(f"a diagram repeats from 1 to {MOST_TIMES:,} times, not {count:,}")
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 0 < count <= MOST_TIMES:
+        raise DoableError(f"a diagram repeats from 1 to {MOST_TIMES:,} times, not {count!r}")
     return tuple(map(str, range(count)))
 
 

@@ -84,7 +84,7 @@ def separated(graph: HasGraph, x: Names, y: Names, given: Names = ()) -> bool:
     >>> doable.separated(collider, "A", "B"), doable.separated(collider, "A", "B", given="C")
     (True, False)
     """
-    diagram = graph if type(graph) is Graph else graph_of(graph)
+    diagram = graph if type(graph) is Graph and not graph.repeats else graph_of(graph)
     x = (x,) if isinstance(x, str) else x if type(x) in _COLLECTIONS else diagram.select(x)
     y = (y,) if isinstance(y, str) else y if type(y) in _COLLECTIONS else diagram.select(y)
     given = (given,) if isinstance(given, str) else given if type(given) in _COLLECTIONS else diagram.select(given)

@@ -1,20 +1,39 @@
 """Which independences fail, and which one edge would mend the most."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from math import log1p
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from doable.core.errors import DoableError
-from doable.discovery.checking.implied import implied
-from doable.discovery.checking.tester import Tester
+from doable.discovery.checking.tester import Result
 from doable.graph.graph import Graph
+from doable.graph.repeating import relative, require_repeatable
 from doable.graph.separators import Independence
 
 _MOST_PAIRS = 4  # failures whose pair is tried as an edge; each costs three more rounds of tests
 _MOST_REPAIRS = 3  # as many as there are kinds of edge between one pair
 _LOST_TEST = 20  # a repair that makes a pair untestable pays as much as for a marginal failure
+
+
+Implied = Callable[[Graph], Iterable[Independence]]
+
+
+class Tests(Protocol):
+    """Tests independences on so many `units`. One that the data cannot test has no result."""
+
+    units: float
+
+    @property
+    def methods(self) -> Iterable[str]:
+        """The tests that were used so far."""
+
+    def test(self, claim: Independence) -> Result | None:
+        """Test one independence."""
+
+    def test_all(self, claims: Sequence[Independence]) -> list[Result | None]:
+        """Test some independences."""
 
 
 class Failure(NamedTuple):
@@ -66,7 +85,7 @@ class Repair(NamedTuple):
         return graph.changed(bidirected=[*graph.bidirected, (self.x, self.y)])
 
 
-def failures(graph: Graph, tester: Tester, alpha: float) -> list[Failure]:
+def failures(graph: Graph, implied: Implied, tester: Tests, alpha: float) -> list[Failure]:
     """List the independences that fail, the strongest first."""
     results = zip(tester.test_all(claims := list(implied(graph))), claims, strict=True)
     tested = sorted(((found, claim) for found, claim in results if found), key=itemgetter(0))
@@ -83,27 +102,34 @@ def _information(strength: float) -> float:
     return -log1p(-(min(strength, 0.999) ** 2))
 
 
-def _options(graph: Graph, failure: Failure) -> Iterator[tuple[tuple[str, str, str], Graph]]:
+def _options(graph: Graph, failure: Failure, endings: Set[str]) -> Iterator[tuple[tuple[str, str, str], Graph]]:
     """Yield each edge that could join the pair of a failure, and the graph with that edge."""
     x, y = failure.x, failure.y
     for edge in ((x, "->", y), (y, "->", x), (x, "<->", y)):
         if edge[1] == "->" and edge[0] in graph.missing.values() and edge[2] not in graph.missing.values():
             continue  # an empty cell is no cause of a variable
-        with suppress(DoableError):  # it would close a cycle
-            yield edge, Repair(*edge, ()).applied(graph)
+        if edge[1] == "->" and (edge[0] in endings or (relative(edge[0]) and not relative(edge[2]))):
+            continue  # a fixed variable is there from the start, and nothing is seen after an ending
+        with suppress(DoableError):  # it would close a cycle, or point backwards in time
+            require_repeatable(changed := Repair(*edge, ()).applied(graph))
+            yield edge, changed
 
 
-def repairs(graph: Graph, failed: Sequence[Failure], tester: Tester, alpha: float) -> list[Repair]:
+def repairs(graph: Graph, failed: Sequence[Failure], implied: Implied, tester: Tests, alpha: float, endings: Set[str]) -> list[Repair]:
     """Try an edge between the variables of each of the worst failures; the best first.
 
-    The best leaves the least dependence unexplained. Then come arrows, and those that explain the most.
+    The best leaves the least dependence unexplained. Then come arrows, and those that explain the most. No arrow
+    leaves one of the `endings`, at which a unit's follow-up stops.
     """
     selected, testable, ranked = graph.marked("selected"), sum(1 for _ in implied(graph)), []
-    for (x, arrow, y), changed in (option for failure in failed[:_MOST_PAIRS] for option in _options(graph, failure)):
-        repair = Repair(x, arrow, y, failures(changed, tester, alpha))
+    for (x, arrow, y), changed in (option for failure in failed[:_MOST_PAIRS] for option in _options(graph, failure, endings)):
+        repair = Repair(x, arrow, y, failures(changed, implied, tester, alpha))
         cost = tester.units * sum(_information(failure.strength) for failure in repair.failures)
         cost += _LOST_TEST * (testable - sum(1 for _ in implied(changed)))
-        _, explained = tester.test(Independence(x, y, frozenset(graph.parents(y)) - selected)) or (1, 0)
+        if graph.repeats:
+            explained = max(failure.strength for failure in failed if {failure.x, failure.y} == {x, y})
+        else:
+            _, explained = tester.test(Independence(x, y, frozenset(graph.parents(y)) - selected)) or (1, 0)
         ranked.append(((cost, arrow != "->", -explained), repair))
     best = [repair for _, repair in sorted(ranked, key=itemgetter(0))[:_MOST_REPAIRS]]
     return [repair for repair in best if best[0].failures or not repair.failures]

@@ -95,6 +95,8 @@ def fit(
     diagram.require_directions(diagram.nodes)
     table = as_table(data, counts=counts, weights=weights, encoding=encoding, sheet=sheet)
     refuse_keywords(table, ("clusters", "strata"), "a fit has no interval; for one, ask the diagram with the data")
+    refuse_keywords(table, ("id", "time"), "a fit takes a row for each unit; ask a diagram that repeats, with the data")
+    refuse_keywords(table, ("events",), "a fit would take a censored time as it stands; ask the diagram with the data")
     if mechanisms == "tables":
         refuse_keywords(table, ("continuous",), "each value in a table is a state; fit 'nonlinear' mechanisms")
     if mechanisms == "linear":
