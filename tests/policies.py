@@ -8,6 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from oracle import Diagram
 
+COHORT = """W := Bernoulli(0.5)
+L[t] := Bernoulli(0.2 + 0.3*L[t-1] + 0.3*W - 0.15*A[t-1])
+A[t] := Bernoulli(0.2 + 0.4*L[t] + 0.2*A[t-1])
+C[t] [censoring] := Bernoulli(0.03 + 0.1*L[t])
+Y[t] [event] := Bernoulli(0.1 + 0.2*L[t] - 0.08*A[t])"""
+
 
 @dataclass
 class Rule:

@@ -9,6 +9,8 @@ from policies import Rule, probability_under, random_rule, random_slices, settin
 
 import doable
 from doable import DoableError, ask, parse
+from doable.algebra.policies import by_definition, g_formula
+from doable.models.questions import read_text
 
 
 def check_evidence(answer, graph, folder):
@@ -45,9 +47,10 @@ def test_the_formula_of_a_policy_gives_its_true_value(natural, rng, rounds, tmp_
             world = World(diagram, rng, 2)
             truth = probability_under(world, rules, target, given)
             assert value_of(answer.formula, world, rules, given) == pytest.approx(truth), (asked, diagram.text())
+            seen["proved"] += answer.proof is not None
             if answer.proof or not natural:
                 check_evidence(answer, graph, tmp_path)
-    assert seen["identified"] > 20 and seen["not_identifiable"] > 3, seen
+    assert seen["proved"] > 20 and seen["not_identifiable"] > 3, seen
 
 
 def at_each_time(kind, times):
@@ -79,3 +82,120 @@ def test_a_strategy_on_a_diagram_that_repeats_has_its_true_value(kind, rng, roun
             if answer.proof or kind != "shift":
                 check_evidence(answer, graph, tmp_path)
     assert seen["identified"] > 5, seen
+
+
+def test_counter_models_agree_on_what_is_seen_and_differ_on_the_policy(rng, rounds):
+    shown = 0
+    for _ in range(rounds(40)):
+        diagram = random_diagram(rng, int(rng.integers(2, 5)), 0.7, 0.4)
+        rules = random_policies(rng, diagram, split(rng, diagram.nodes[:-1], 1)[0], 0.4)
+        answer = ask(f"E[{diagram.nodes[-1]} | {setting(rules)}]", parse(diagram.text()))
+        if answer.witness and answer.witness.models and answer.witness.question == answer.question:
+            first, second = (ask(f"P({', '.join(diagram.nodes)})", model).value for model in answer.witness.models)
+            assert first.tolist() == pytest.approx(second.tolist())
+            first, second = (ask(answer.question, model).value for model in answer.witness.models)
+            assert abs(first - second) > 1e-9
+            shown += 1
+    assert shown > 8
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "E[Y | do(X := Z > 2)] - E[Y | do(X := Z > 5)]",
+        "P(Y=good | do(X := 'a' if Z == 'old' else 'b'))",
+        "E[Y | do(X := X + 1)] - E[Y]",
+    ],
+)
+def test_counter_models_have_the_states_that_a_policy_tells_apart(asked):
+    answer = ask(asked, parse("Z -> X -> Y; X <-> Y"))
+    first, second = (ask(asked, model).value for model in answer.witness.models)
+    assert answer.status == "not_identifiable" and first != pytest.approx(second)
+
+
+def test_counter_models_of_a_diagram_that_repeats():
+    witness = ask("ATE(A[t] -> Y[1])", parse("A[t] -> Y[t]; A[t-1] -> A[t]; A[t] <-> Y[t]")).witness
+    first, second = (ask(witness.question, model).value for model in witness.models)
+    assert first != pytest.approx(second)
+
+
+def test_reading_the_natural_value_needs_more():
+    # Setting B removes the hidden cause that it shares with A. A shift of B keeps it.
+    graph = parse("A -> B -> Y; A <-> B")
+    assert ask("E[Y | do(A=1, B := A)]", graph).status == "identified"
+    assert ask("E[Y | do(A=1, B := B + 1)]", graph).status == "not_identifiable"
+    assert ask("E[Y | do(B := B)]", parse("B -> Y; B <-> Y")).status == "identified"
+
+
+def test_what_cancels_is_not_called_unidentifiable():
+    term = "E[Y | do(X := Z)]"
+    assert ask(f"{term} - {term}", parse("Z -> X -> Y; X <-> Y")).status == "undecided"
+
+
+def test_an_experiment_on_a_treatment_that_repeats():
+    graph = parse("A[t] -> Y[t]; A[t-1] -> Y[t]; A[t] <-> Y[t]")
+    answer = ask("P(Y[1]=1 | do(A[t]=1))", graph, experiments=[{"A[t]"}])
+    assert answer.status == "identified" and doable.verify(answer.proof, graph)
+
+
+COHORT = "{L[t-1] A[t-1]} -> L[t] -> {A[t] Y[t] C[t]}; A[t] -> Y[t]; Y[t] [event]; C[t] [censoring]"
+
+
+@pytest.mark.parametrize("policy", ["1", "L[t]", "L[t] and not A[t-1]", "A[t] or L[t]"])
+def test_a_proof_holds_only_in_its_own_diagram_and_times(policy, tmp_path):
+    answer = ask(f"RR(A[t] -> Y[1]) * P(Y[1]=1 | do(A[t] := {policy}))", graph := parse(COHORT))
+    check_evidence(answer, graph, tmp_path)
+    for edge in ("A[t] <-> Y[t]", "C[t-1] <-> Y[t]", "A[t-1] <-> L[t]"):
+        assert not doable.verify(answer.proof, parse(f"{COHORT}; {edge}"))
+    first, *rest = answer.proof
+    for times in ((), ("0",), ("1", "0"), ("0", "0", "1")):
+        assert not doable.verify([replace(first, claim=first.claim._replace(times=times)), *rest], graph)
+
+
+@pytest.mark.parametrize("policy", ["Z > 0", "X + Z"])
+def test_a_proof_of_another_policy_fails(policy):
+    graph = parse("Z -> {X Y}; X -> Y")
+    first, *rest = ask(f"E[Y | do(X := {policy})]", graph).proof
+    for other in ("Z > 1", "X + 2*Z", "1"):
+        asked = ask(f"E[Y | do(X := {other})]", graph).question
+        assert not doable.verify([replace(first, expression=asked), *rest], graph)
+
+
+def proof_of(asked, rule, formula, **more):
+    step = doable.Step(rule, formula, **more)
+    return [doable.Step("question", asked, claim=doable.Claim(formula)), step]
+
+
+def test_the_checker_takes_only_the_histories_that_give_the_true_value(rng, rounds):
+    verdicts = Counter()
+    for _ in range(rounds(150)):
+        diagram = random_diagram(rng, int(rng.integers(3, 6)), 0.5, 0.15)
+        y, others = diagram.nodes[-1], diagram.nodes[:-1]
+        rules = random_policies(rng, diagram, split(rng, others, int(rng.integers(1, 3)))[0], 0.7)
+        term = read_text(f"P({y}=1 | {setting(rules)})")
+        history = [v for v in others if rng.random() < 0.85]
+        history = (*map(str, rng.permutation(history) if rng.random() < 0.5 else history), y)
+        formula = g_formula(term, history)
+        verdicts[holds := doable.verify(proof_of(term, "g-formula", formula, history=history), parse(diagram.text()))] += 1
+        if holds:
+            world = World(diagram, rng, 2)
+            truth = probability_under(world, rules, {y: 1})
+            assert value_of(formula, world, rules, {}) == pytest.approx(truth), (term, history, diagram.text())
+    assert min(verdicts[True], verdicts[False]) > 20
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [("P(Y | do(X := 1 - X))", "variable that it sets"), ("P(Y | do(X := M))", "effect"), ("P(Y | do(X := Z), M)", "condition")],
+)
+def test_the_definition_of_a_policy_has_its_limits(asked, message):
+    term = read_text(asked)
+    assert message in doable.find_flaw(proof_of(term, "policy", by_definition(term)), parse("Z -> X -> M -> Y"))
+
+
+def test_the_diagram_says_nothing_of_a_policy():
+    graph = parse("X -> Y; Z -> Y")
+    first, second, *_ = ask("P(Y | do(X := Z))", graph).proof
+    blind = read_text(str(second.expression).replace("(X | Z)", "(X)"))
+    separation = doable.Separation(frozenset("X"), frozenset("Z"), *[frozenset()] * 3)
+    assert doable.find_flaw([first, second, doable.Step("rule 1", blind, separation)], graph).startswith("line 2")

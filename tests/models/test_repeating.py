@@ -4,15 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from policies import COHORT
 
 import doable
 from doable import DoableError, ask, parse
 
-COHORT = """W := Bernoulli(0.5)
-L[t] := Bernoulli(0.2 + 0.3*L[t-1] + 0.3*W - 0.15*A[t-1])
-A[t] := Bernoulli(0.2 + 0.4*L[t] + 0.2*A[t-1])
-C[t] [censoring] := Bernoulli(0.03 + 0.1*L[t])
-Y[t] [event] := Bernoulli(0.1 + 0.2*L[t] - 0.08*A[t])"""
 DOSES = "L[t] := 0.5*L[t-1] + A[t-1] + Normal(0, 1); A[t] := 0.3*L[t] + Normal(1, 1); S[t] := L[t] + 2*A[t] + t"
 WORDED = """A[t] := 'on' if Bernoulli(0.2 + 0.6*(A[t-1] == 'on')) else 'off'
 S[t] := S[t-1] + (A[t] == 'on') - (A[t] == 'off')"""

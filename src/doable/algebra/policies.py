@@ -19,7 +19,7 @@ from doable.algebra.expression import (
     opened,
     variables_of,
 )
-from doable.core.names import Policy
+from doable.core.names import Policy, inputs_of
 
 
 def policies_of(term: Term) -> dict[str, Policy]:
@@ -69,3 +69,21 @@ def ranges_of(read: Sequence[str], term: Term) -> Events:
     """Give the ranges of a sum over what is `read`. A target among that is summed over the states that meet it."""
     limited = tuple(event for event in term.targets if event.variable in read and event.state is not None)
     return limited + opened(v for v in read if v not in variables_of(term.targets))
+
+
+def g_formula(term: Term, history: Sequence[str]) -> Expression:
+    """Write a term over a sufficient history. A condition `X := ...` gives X the state that its policy does."""
+    settings, natural = {event.variable: event for event in term.do}, reads_natural_value(term)
+    end = max(map(history.index, inputs_of(variables_of(term.targets))))
+    last = max((i for i, v in enumerate(history[:end]) if v in settings), default=-1)
+    held = {event.variable for event in term.given if event.relation == "="}
+    past, over, block, factors = term.given, list[str](), list[str](), list[Expression]()
+    for variable in history[: last + 1]:
+        block += [variable] * (variable in natural if variable in settings else variable not in held)
+        if variable in settings:
+            factors += [Probability(opened(block), past)] * bool(block)
+            past += (*opened(v for v in block if v != variable), settings[variable])
+            over, block = over + block, []
+    outcome = replace(term, targets=tuple(e for e in term.targets if e.variable not in over), given=past, do=())
+    body = Product((outcome, *reversed(factors))) if factors else outcome
+    return Sum(ranges, body) if (ranges := ranges_of(over, term)) else body

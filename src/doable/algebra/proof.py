@@ -144,7 +144,8 @@ class Step:
     Attributes
     ----------
     rule
-        `"question"` on the first line; `"rule 1"`, `"rule 2"` or `"rule 3"` of the do-calculus; `"transport"`; or
+        `"question"` on the first line; `"rule 1"`, `"rule 2"` or `"rule 3"` of the do-calculus; `"transport"`;
+        `"policy"`, the definition of some policies; `"g-formula"`, for those that read a natural value; or
         `"probability"`, which includes expanding `ATE` or `OR` to its definition.
     expression
         The whole expression after this step.
@@ -152,6 +153,8 @@ class Step:
         The d-separation that a rule or a transport needs; otherwise None.
     claim
         On the first line, what is to be proved; otherwise None.
+    history
+        The variables that a g-formula runs over, in their order; otherwise empty.
 
     Examples
     --------
@@ -166,10 +169,13 @@ class Step:
     expression: Expression
     separation: Separation | None = None
     claim: Claim | None = None
+    history: tuple[str, ...] = ()
 
     @property
     def reason(self) -> str:
         """The rule, with the separation that it needs."""
+        if self.history:
+            return f"{self.rule}: each treatment is as good as random given those before it among {names(self.history)}"
         if self.separation is None:
             return self.rule
         return f"{self.rule}: {self.separation.sentence(self.rule == 'transport')}"

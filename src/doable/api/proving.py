@@ -10,6 +10,7 @@ from doable.api.reading import read_model, read_question
 from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.formats.models import Model, load
+from doable.graph.separation import graph_of
 from doable.identification.rules import Application, applied
 from doable.proofcheck.checker import flaw
 
@@ -110,7 +111,7 @@ def apply_rule(rule: int, term: str | Term, moved: str, graph: "Model | FilePath
     >>> step.holds, str(step.result), step.path.text
     (False, 'P(Y | X)', 'Y <- W -> X')
     """
-    diagram = read_model(graph).graph
+    diagram = graph_of(read_model(graph))
     moved = re.sub(r"^\s*do\s*\((.*)\)\s*$", r"\1", moved)
     asked, events = read_question(term, diagram), read_question(f"P({moved})", diagram)
     if not isinstance(asked, Term) or not isinstance(events, Term) or asked.counterfactual or events.counterfactual:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from doable.algebra.expression import Expression, Term, variables_of
-from doable.algebra.policies import by_definition, has_policies, policies_of, reads_natural_value
-from doable.algebra.proof import OBSERVATION, Proof, Step
+from doable.algebra.policies import by_definition, g_formula, has_policies, policies_of, reads_natural_value
+from doable.algebra.proof import OBSERVATION, Claim, Proof, Regime, Step
 from doable.api.classes import DIAGRAM_IS_RIGHT, undecided
 from doable.api.identifying import POSITIVITY, WHY_UNUSED, decide
 from doable.api.request import Request, refuse_unused
@@ -21,7 +21,6 @@ from doable.identification.derivation import filled
 from doable.identification.recovery.sampling import has_indicators
 from doable.identification.strategies import (
     from_stand_ins,
-    g_formula,
     require_possible,
     sufficient_history,
     with_natural_values,
@@ -70,6 +69,7 @@ def decided(request: Request, question: Expression, graph: Graph, unrolling: Unr
     outline = question
     if unrolling:
         question, graph = unrolling.question(question), unrolling.graph
+        request = replace(request, regimes=tuple(_at_every_time(regime, unrolling) for regime in request.regimes))
     for term in filter(policies_of, question.terms()):
         require_possible(term, graph)
     question = filled(question, (without_idle_policies(t, graph) if policies_of(t) else t for t in question.terms()))
@@ -88,6 +88,13 @@ def decided(request: Request, question: Expression, graph: Graph, unrolling: Unr
     ):
         notes.append(_READING)
     return replace(answer, question=request.question, notes=notes, graph=request.graph, request=request)
+
+
+def _at_every_time(regime: Regime, unrolling: Unrolling) -> Regime:
+    def spread(variables: frozenset[str]) -> frozenset[str]:
+        return frozenset(unrolling.at(v, k) for v in variables for k in range(len(unrolling.times)))
+
+    return replace(regime, do=spread(regime.do), differs=spread(regime.differs))
 
 
 def _written_out(term: Term) -> Expression:
@@ -125,8 +132,13 @@ class _Identification:
         assert self.histories is not None
         if not any(map(reads_natural_value, self._question.terms())):
             return self.answer().grounds()
-        terms = (g_formula(term, self.histories[term]) for term in self._question.terms())
-        return Grounds(filled(self._question, terms), lambda: None)
+        lines, parts = list[Step](), list[Expression](self._question.terms())
+        for i, term in enumerate(self._question.terms()):
+            if term.do:
+                parts[i] = g_formula(term, history := tuple(self.histories[term]))
+                lines.append(Step("g-formula", filled(self._question, parts), history=history))
+        claim = Claim(lines[-1].expression, times=self._times)
+        return Grounds(claim.formula, lambda: Proof((Step("question", self._question, claim=claim), *lines)))
 
     def answer(self) -> Answer:
         """Identify the question by the complete methods."""

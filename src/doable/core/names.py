@@ -11,7 +11,8 @@ NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 INDICATORS = ("missing", "selected")  # the words that make an indicator of a variable, as in missing(X)
 _INDICATOR = re.compile(rf'(missing|selected)\(({LETTER}+|"(?:[^"\\]|\\.)+")\)')
-TIME = r'(?:t(?:\s*+[-+]\s*+[0-9]{1,6})?|[+-]?[0-9]+(?:\.[0-9]+)?|"[0-9][0-9T:. -]*")'  # within square brackets
+# What stands within square brackets: t or a lag of it, a number, or a date or a label in quotes.
+TIME = rf'(?:t(?:\s*+[-+]\s*+[0-9]{{1,6}})?|[+-]?[0-9]+(?:\.[0-9]+)?|"(?:{LETTER}|[:/ +-])++")'
 _TIMED = re.compile(rf'({LETTER}+|"(?:[^"\\]|\\.)+")\[({TIME})\]')
 _ESCAPE = re.compile(r'\\(["\\]|u[0-9a-fA-F]{4})')
 
@@ -55,7 +56,7 @@ def indicated(name: str) -> tuple[str, str] | None:
 
 
 def at_time(variable: str, time: str) -> str:
-    """Name a variable at a time, which is `t`, one such as `t-1`, a number, or a date in quotes.
+    """Name a variable at a time, which is `t`, one such as `t-1`, a number, or a date or a label in quotes.
 
     >>> print(at_time("blood pressure", "t - 1"), at_time("Y", "7.0"))
     "blood pressure"[t-1] Y[7]

@@ -7,17 +7,19 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.memory import reserve
-from doable.core.names import at_time, counted, quote, quote_state, spell, timed
+from doable.core.names import TIME, at_time, counted, listing, printable, quote, quote_state, spell, timed
 from doable.core.notes import Note, warning
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.data.sheet import Sheet
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}[0-9T:. -]*")  # in this form, dates sort as text
+_DIGITS = re.compile(r"(?:(?<![\w.])-)?[0-9]{1,18}")
 
 _LATE = warning(
     "late_start",
@@ -82,10 +84,14 @@ class LongTable:
                 "round them to visits that the units share"
             )
         states, numbers = column.domain.states, column.domain.numbers
-        if numbers is None and (odd := [state for state in states if not _DATE.fullmatch(state)]):
-            raise DoableError(f"the time {quote_state(odd[0])} has no place in an order; use numbers, or ISO dates")
-        order = np.argsort(numbers or states)
+        kind = sheet.raw(self._time).dtype
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered and not is_numeric_dtype(kind.categories):
+            order, numbers = _as_declared(states, kind) or _in_order(states), None
+        else:
+            order = np.argsort(numbers).tolist() if numbers else _in_order(states)
         self.times = tuple(spell(numbers[i]) if numbers else f'"{states[i]}"' for i in order)
+        for time in (time for time in self.times if not re.fullmatch(TIME, time)):
+            raise DoableError(f"the time {printable(time)} cannot be named in a question; use plain numbers or words")
         self._place_of_state = np.argsort(order)
 
     def cohort(
@@ -96,7 +102,7 @@ class LongTable:
         if data.row_numbers is None or not data.verbatim:
             raise DoableError(f"{self._sheet.source} is too large to hold, as a long table must be; take fewer units")
         labels = self._sheet.raw(self._id).to_numpy()[data.row_numbers]
-        units, self._labels = pd.factorize(labels, sort=labels.dtype != object)
+        units, self._labels = pd.factorize(labels, sort=True)
         if (unknown := (units < 0) | ~data[self._time].present).any():
             where = self._sheet.row(int(data.row_numbers[unknown.argmax()]))
             raise DoableError(f"{where} lacks its {quote(self._id)} or its {quote(self._time)}")
@@ -111,6 +117,12 @@ class LongTable:
         rows = np.bincount(places * shape[1] + units, minlength=shape[0] * shape[1]).reshape(shape)
         for k, unit in np.argwhere(rows > 1)[:1]:
             raise DoableError(f"{self._unit(unit)} has {rows[k, unit]} rows for the time {self.times[k]}; keep one")
+        for column in (data[v] for v in repeated if v in endings and data[v].labels is None):
+            for row in np.flatnonzero(column.present & ~np.isin(column.cells, (0, 1)))[:1]:
+                raise DoableError(
+                    f"{self._unit(units[row])} has {quote(column.name)}={spell(column.cells[row])}, but that ends a "
+                    "unit's rows, so it must be 0 or 1; give each kind of event a column"
+                )
         kinds = {v: _as_ending(data[v]) if v in endings else data[v] for v in repeated}
         grids = {v: np.full(shape, np.nan) for v in repeated}
         for variable, grid in grids.items():
@@ -127,7 +139,7 @@ class LongTable:
         return cohort
 
     def _unit(self, unit: int) -> str:
-        return f"the unit {quote(self._id)}={quote_state(str(self._labels[unit]))}"
+        return f"the unit {quote(self._id)}={quote_state(str(self._labels[unit]).removesuffix('.0'))}"
 
     def _require_lasting(self, variable: str, grid: Floats) -> None:
         for k, unit in np.argwhere(np.logical_or.accumulate(grid == 1) & (grid == 0))[:1]:
@@ -160,6 +172,26 @@ class LongTable:
         if declared.cluster_columns == (self._id,):  # each unit is now one row
             result = replace(result, clusters=None, stratum_sizes=None)
         return replace(result, weights=result.weights / np.average(result.weights, weights=result.counts))
+
+
+def _as_declared(states: Sequence[str], kind: pd.CategoricalDtype) -> list[int] | None:
+    """Order some states as the categories are; None if they are not spelled alike."""
+    places = {str(category).strip(): k for k, category in enumerate(kind.categories)}
+    return sorted(range(len(states)), key=lambda i: places[states[i]]) if places.keys() >= set(states) else None
+
+
+def _in_order(states: Sequence[str]) -> list[int]:
+    """Order times that are ISO dates, or that differ only in a number, or only in a year and a number after it."""
+    if all(map(_DATE.fullmatch, states)):
+        return sorted(range(len(states)), key=states.__getitem__)
+    numbers = [[int(digits) for digits in _DIGITS.findall(state)] for state in states]
+    is_alike = len({_DIGITS.sub("0", state) for state in states}) == 1 and len({*map(tuple, numbers)}) == len(states)
+    if not is_alike or not all(len(found) <= 1 or (len(found) == 2 and found[0] >= 1000) for found in numbers):
+        raise DoableError(
+            f"the times {listing(map(quote_state, states), 4)} have no order of their own; use numbers, ISO dates, "
+            "labels such as V1 and V2, or an ordered Categorical"
+        )
+    return sorted(range(len(states)), key=numbers.__getitem__)
 
 
 def _as_ending(column: Column) -> Column:

@@ -20,6 +20,8 @@ def proof_to_list(proof: Sequence[Step]) -> list[dict[str, Any]]:
         plain: dict[str, Any] = {"rule": step.rule, "expression": str(step.expression)}
         if step.separation:
             plain["separation"] = {key: sorted(nodes) for key, nodes in step.separation._asdict().items()}
+        if step.history:
+            plain["history"] = list(step.history)
         if step.claim:
             plain["formula"] = str(step.claim.formula)
             plain["regimes"] = [
@@ -63,7 +65,8 @@ def _step(plain: dict[str, Any]) -> Step:
         regimes = (Regime(_names(r["do"]), _text(r["population"]), _names(r["differs"])) for r in plain["regimes"])
         claim = Claim(read_text(_text(plain["formula"])), tuple(regimes), tuple(map(_names, plain.get("known", ()))))
         claim = claim._replace(times=tuple(map(_time, plain.get("times", ()))))
-    return Step(_text(plain["rule"]), read_text(_text(plain["expression"])), separation, claim)
+    history = tuple(map(_text, plain.get("history", ())))
+    return Step(_text(plain["rule"]), read_text(_text(plain["expression"])), separation, claim, history)
 
 
 def _text(value: object) -> str:

@@ -44,6 +44,7 @@ def require_applicable(term: Term, graph: Graph, unknown: Set[str]) -> Graph:
     for variable, policy in policies_of(term).items():
         if hidden := sorted(v for v in policy.inputs if v in unknown):
             raise DoableError(f"the policy for {quote(variable)} reads {names(hidden)}, which is latent")
+        graph.require_directions([variable])
     try:
         return under_strategy(graph, term)
     except DoableError:
@@ -135,28 +136,6 @@ def sufficient_history(graph: Graph, term: Term, slices: Sequence[Set[str]] = ()
     order = in_order_of_decisions(graph, term, slices)
     tried = _histories(graph, term, order, bool(slices)) if order else ()
     return next((history for history in tried if is_exchangeable(graph, term, history, outcomes)), None)
-
-
-def g_formula(term: Term, history: Sequence[str]) -> Expression:
-    """Write a term over a sufficient history. A condition `X := ...` says that X has the state that its policy gives."""
-    settings, natural = {event.variable: event for event in term.do}, reads_natural_value(term)
-    if (last := max((i for i, v in enumerate(history) if v in settings), default=None)) is None:
-        return replace(term, do=())
-    held = {event.variable for event in term.given if event.relation == "="}
-    past, over, factors = term.given, list[str](), list[Expression]()
-    block: list[str] = []
-    for variable in history[: last + 1]:
-        block += [variable] * (variable in natural if variable in settings else variable not in held)
-        if variable in settings:
-            factors += [Probability(opened(block), past)] * bool(block)
-            past += (*opened(v for v in block if v != variable), settings[variable])
-            over, block = over + block, []
-    if earlier := [event for event in term.targets if event.variable in over]:
-        over = [v for v in over if v not in variables_of(earlier)]
-    targets = tuple(event for event in term.targets if event not in earlier)
-    body = Product((*[replace(term, targets=targets, given=past, do=())] * bool(targets), *reversed(factors)))
-    limited = tuple(event for event in earlier if event.state is not None)
-    return Sum(opened(over) + limited, body) if over or limited else body.operands[0]
 
 
 def with_natural_values(term: Term) -> Expression:

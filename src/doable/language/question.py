@@ -45,7 +45,7 @@ _COMPARISON = re.compile(
 _AT_TIME = re.compile(rf"(?!(?:P|E|sum)\[){LETTER}++{AT_TIME.pattern}")
 _DO = re.compile(r"do\s*\(")
 _VERSUS = re.compile(rf"vs\.?(?!{LETTER})")
-_CALL = re.compile(rf"({LETTER}++)(?:@({NAME.pattern}))?\s*+([(\[])")
+_CALL = re.compile(rf"({LETTER}++)(?:@({VARIABLE}(?<=\])(?=\()|{NAME.pattern}))?\s*+([(\[])")
 _CLOSE = {"(": ")", "[": "]"}
 _EXPECTED_FACTOR = "P(...), E[...], ATE(...), sum[...](...) or a number"
 _KNOWN_EFFECTS = f"the named effects are {', '.join(EFFECTS)}"
@@ -115,7 +115,8 @@ class _QuestionReader(Scanner):
         is_name = self.text.startswith("missing(", start) or (self.bound and _AT_TIME.match(self.text, start))
         with self:
             if not is_name and (call := self.match(_CALL)):
-                return self.call(call[1], word(call[2] or ""), _CLOSE[call[3]], start)
+                population = call[2] if call[2] and call[2].endswith("]") else word(call[2] or "")
+                return self.call(call[1], population, _CLOSE[call[3]], start)
             if self.take("-"):
                 return Negation((self.factor(),))
             if self.take("("):

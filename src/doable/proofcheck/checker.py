@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import pairwise
 
 from doable.algebra import expression as ex
-from doable.algebra.policies import by_definition, has_policies, policies_of
+from doable.algebra.policies import by_definition, g_formula, policies_of
 from doable.algebra.proof import Regime, Separation, Step
-from doable.core.errors import DoableError
 from doable.core.names import indicator, names
 from doable.core.states import Domain
 from doable.graph.graph import Graph
@@ -14,6 +13,7 @@ from doable.graph.repeating import MOST_TIMES, slices_of
 from doable.graph.separation import separated
 from doable.proofcheck.availability import is_available
 from doable.proofcheck.identities import same_value
+from doable.proofcheck.policies import definition_flaw, history_flaw
 
 Pair = tuple[ex.Expression, ex.Expression]
 
@@ -46,7 +46,7 @@ def flaw(proof: Sequence[Step], graph: Graph) -> str | None:
     if list(_differences(proof[-1].expression, claim.formula)):
         return "the proof does not end at the formula that it claims"
     for term in claim.formula.terms():
-        if any(event.relation == ":=" for event in term.events):
+        if policies_of(term):
             return f"the formula still has a policy, in {term}"
         is_policy = (
             len(term.targets) == 1
@@ -120,17 +120,18 @@ def _is_odds_ratio(effect: ex.Effect, b: ex.Expression) -> bool:
 
 
 def _policy_flaw(before: ex.Expression, after: ex.Expression, graph: Graph) -> str | None:
-    """Check the definition of some policies. They read no natural value and no effect, and move no condition."""
-    for term in before.terms():
-        policies = policies_of(term)
-        reads = [(cause, variable) for variable, policy in policies.items() for cause in policy.inputs]
-        try:
-            moved = _mutilated(graph, _variables(term.do), frozenset(), *reads).descendants(policies)
-        except DoableError:  # the arrows make a cycle
-            return "a policy reads the variable that it sets, or an effect of it"
-        if not moved.isdisjoint(_variables(term.given)):
-            return "a policy may change a condition"
+    if problem := next(filter(None, (definition_flaw(term, graph) for term in before.terms())), None):
+        return problem
     return "this is not the definition of the policies" if list(_differences(by_definition(before), after)) else None
+
+
+def _g_formula_flaw(before: ex.Expression, step: Step, graph: Graph) -> str | None:
+    match list(_differences(before, step.expression)):
+        case [(ex.Term() as term, formula)] if term.do:
+            if problem := history_flaw(term, step.history, graph):
+                return problem
+            return "this is not the g-formula" if list(_differences(g_formula(term, step.history), formula)) else None
+    return "the g-formula must take the place of exactly one term"
 
 
 def _step_flaw(
@@ -139,7 +140,9 @@ def _step_flaw(
     """Check one step. The diagram says nothing of the `policies`, whose texts stand in the place of populations."""
     if step.rule == "policy":
         return _policy_flaw(before, step.expression, graph)
-    if has_policies(before) or any(e.relation == ":=" for term in step.expression.terms() for e in term.events):
+    if step.rule == "g-formula":
+        return _g_formula_flaw(before, step, graph)
+    if any(e.relation == ":=" for line in (before, step.expression) for term in line.terms() for e in term.events):
         return "a policy must first be written out by its definition"
     if step.rule == "probability":
         valid = step.separation is None and _by_probability(before, step.expression)

@@ -136,7 +136,8 @@ def _read(source: object, counts: str | None) -> _Distribution:
     """Take a finite or linear Gaussian model, a Series from `ask`, or a table."""
     source = source.distribution if isinstance(source, FittedModel) else source
     if not isinstance(source, StructuralModel | BayesianNetwork | pd.Series):
-        return _JointTable(as_table(source, counts=counts))
+        refuse_keywords(table := as_table(source, counts=counts), ("events",), "a joint table has no censored time")
+        return _JointTable(table)
     if counts is not None:
         raise DoableError("counts names a column of a table; a model or a Series holds its probabilities already")
     if isinstance(source, pd.Series):

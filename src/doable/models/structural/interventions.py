@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from doable.core.errors import DoableError
-from doable.core.names import WORD, listing, quote, quote_state
+from doable.core.names import WORD, listing, quote, quote_state, timed
 from doable.graph.graph import Graph
+from doable.graph.repeating import relative
 from doable.models.networks.network import BayesianNetwork
 from doable.models.protocol import Changes
 from doable.models.structural.conversion import categorical, constants, tabulated, to_structural
@@ -28,7 +29,8 @@ def intervened_diagram(graph: Graph, changes: Changes) -> Graph:
     changed = graph.select(changes)
     if not all(is_state(change, graph, ()) for change in changes.values()):
         raise DoableError("a diagram has no mechanisms, so it takes only interventions that set a state")
-    return graph.mutilated(into=changed)
+    repeating = {found[0] for v in changed if (found := relative(v))}  # each is set at every time
+    return graph.mutilated(into=changed.union(v for v in graph.nodes if (timed(v) or [None])[0] in repeating))
 
 
 def intervened(model: StructuralModel, changes: Changes) -> StructuralModel:
