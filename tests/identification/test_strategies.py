@@ -176,7 +176,8 @@ def test_the_checker_takes_only_the_histories_that_give_the_true_value(rng, roun
         history = [v for v in others if rng.random() < 0.85]
         history = (*map(str, rng.permutation(history) if rng.random() < 0.5 else history), y)
         formula = g_formula(term, history)
-        verdicts[holds := doable.verify(proof_of(term, "g-formula", formula, history=history), parse(diagram.text()))] += 1
+        holds = doable.verify(proof_of(term, "g-formula", formula, history=history), parse(diagram.text()))
+        verdicts[holds] += 1
         if holds:
             world = World(diagram, rng, 2)
             truth = probability_under(world, rules, {y: 1})
@@ -186,7 +187,11 @@ def test_the_checker_takes_only_the_histories_that_give_the_true_value(rng, roun
 
 @pytest.mark.parametrize(
     ("asked", "message"),
-    [("P(Y | do(X := 1 - X))", "variable that it sets"), ("P(Y | do(X := M))", "effect"), ("P(Y | do(X := Z), M)", "condition")],
+    [
+        ("P(Y | do(X := 1 - X))", "variable that it sets"),
+        ("P(Y | do(X := M))", "effect"),
+        ("P(Y | do(X := Z), M)", "condition"),
+    ],
 )
 def test_the_definition_of_a_policy_has_its_limits(asked, message):
     term = read_text(asked)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -37,10 +37,6 @@ from doable.models.protocol import CausalModel, Rung
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from doable.models.networks.network import BayesianNetwork
-    from doable.models.structural.fitted import FittedModel
-    from doable.models.structural.model import StructuralModel
 
 _ROUNDING = 1e-12  # exact probabilities that differ by less are equal
 
@@ -79,15 +75,15 @@ def answer_from_model(request: Request) -> Answer:
     if isinstance(model, Graph) or not is_about_strategies(request):
         return _by_engines(request)
     from doable.api import simulating
+    from doable.models.structural.repeating import RepeatingModel
 
-    if isinstance(model, simulating.RepeatingModel):
+    if isinstance(model, RepeatingModel):
         return simulating.from_repeating_model(request, model, _by_engines)
     return simulating.under_policies(request, model, _by_engines)
 
 
 def _by_engines(request: Request) -> Answer:
-    model = cast("Graph | BayesianNetwork | StructuralModel | FittedModel", request.model)
-    asked, assume = request.question, request.assume
+    model, asked, assume = cast("Graph | CausalModel", request.model), request.question, request.assume
     refuse_unused(request, {"level", "seed", *assume}, {}, "the model gives the value by itself")
     if isinstance(model, Graph):
         raise DoableError("a diagram holds no numbers; give it data with doable.ask(question, diagram, data)")
@@ -97,7 +93,7 @@ def _by_engines(request: Request) -> Answer:
     if outcomes := derived_outcomes(asked):
         from doable.models.derived import with_derived
 
-        model = with_derived(model, outcomes)
+        model = with_derived(cast("Any", model), outcomes)
     estimand = Estimand(asked, graph, model.natural_domain, assume, model.rung is Rung.COUNTERFACTUAL)
     calculation = _Calculation(request, model, estimand)
     answer = calculation.answer()

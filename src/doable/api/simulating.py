@@ -63,7 +63,8 @@ def _over_time(answers: list[Answer], times: list[int]) -> Answer:
     def stacked(parts: list[Any]) -> "pd.Series[float]":
         if not isinstance(parts[0], pd.Series):
             return pd.Series(parts, pd.Index(times, name=OPEN_TIME), float)
-        return pd.concat([part.rename_axis(parts[-1].index.names) for part in parts], keys=times, names=[OPEN_TIME])
+        alike: list[pd.Series[float]] = [part.rename_axis(parts[-1].index.names) for part in parts]
+        return pd.concat(alike, keys=times, names=[OPEN_TIME])
 
     values = [answer.value for answer in answers if answer.value is not None]
     if len(values) < len(answers):

@@ -1,6 +1,6 @@
 """Whether a question about policies, or about a diagram that repeats, is identified."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from doable.algebra.expression import Expression, Term, variables_of
@@ -107,7 +107,7 @@ class _Identification:
     def __init__(self, request: Request, question: Expression, graph: Graph, unrolling: Unrolling | None) -> None:
         self._request, self._question, self._graph = request, question, graph
         self._times = unrolling.times if unrolling else ()
-        self.histories: dict[Term, Sequence[str]] | None = None
+        self.histories: dict[Term, list[str]] | None = None
         terms = question.terms()
         is_plain = not (
             has_indicators(graph) or graph.undirected or any(t.counterfactual or t.population for t in terms)
@@ -171,9 +171,9 @@ class _Identification:
         question, answer = self._question, min(failures.values(), key=lambda answer: answer.witness is None)
         if answer.witness is None:
             return answer
-        if type(answer.witness) is Witness and answer.witness.hedge:
-            if (witness := PolicyWitness.of(question, answer.witness)).models:
-                return replace(answer, witness=witness)
+        has_hedge = type(answer.witness) is Witness and answer.witness.hedge
+        if has_hedge and (witness := PolicyWitness.of(question, answer.witness)).models:
+            return replace(answer, witness=witness)
         terms = [term for term in question.terms() if term in failures]
         if len(terms) == 1 or (len(terms) == len(failures) == 2 and len({replace(t, do=()) for t in terms}) == 1):
             return replace(answer, notes=[*answer.notes, _NEEDED.about(term=answer.question)])

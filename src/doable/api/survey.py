@@ -77,7 +77,9 @@ def _in_turn(graph: Graph, times: Sequence[str], x: Sequence[str], y: Sequence[s
     steps = sets_in_turn(graph, times, x, y, exclude)
     entries: list[object] = [f"{quote(v)}: {_text(frozenset(new))}" for v, new in steps.items()] if steps else []
     title = "Sequential back-door: adjust each for these, and for all on the lines above"
-    return Survey(tuple(x), tuple(at_the_last(v, times) for v in y), [Section("sequential_sets", title, entries, False)])
+    return Survey(
+        tuple(x), tuple(at_the_last(v, times) for v in y), [Section("sequential_sets", title, entries, False)]
+    )
 
 
 def survey(

@@ -115,14 +115,18 @@ def _options(graph: Graph, failure: Failure, endings: Set[str]) -> Iterator[tupl
             yield edge, changed
 
 
-def repairs(graph: Graph, failed: Sequence[Failure], implied: Implied, tester: Tests, alpha: float, endings: Set[str]) -> list[Repair]:
+def repairs(
+    graph: Graph, failed: Sequence[Failure], implied: Implied, tester: Tests, alpha: float, endings: Set[str]
+) -> list[Repair]:
     """Try an edge between the variables of each of the worst failures; the best first.
 
     The best leaves the least dependence unexplained. Then come arrows, and those that explain the most. No arrow
     leaves one of the `endings`, at which a unit's follow-up stops.
     """
     selected, testable, ranked = graph.marked("selected"), sum(1 for _ in implied(graph)), []
-    for (x, arrow, y), changed in (option for failure in failed[:_MOST_PAIRS] for option in _options(graph, failure, endings)):
+    for (x, arrow, y), changed in (
+        option for failure in failed[:_MOST_PAIRS] for option in _options(graph, failure, endings)
+    ):
         repair = Repair(x, arrow, y, failures(changed, implied, tester, alpha))
         cost = tester.units * sum(_information(failure.strength) for failure in repair.failures)
         cost += _LOST_TEST * (testable - sum(1 for _ in implied(changed)))

@@ -56,7 +56,7 @@ class SliceTests:
         self.units = float(cohort.units.counts @ cohort.present.sum(0))
 
     def _order_of(self, slices: Slices) -> list[str]:
-        """Order a slice's variables. Censoring follows what it is seen to leave, and an event comes as late as it can."""
+        """Order a slice's variables: those that censored rows still have, censoring, the others, and the events."""
         grids, graph = self._cohort.grids, slices.unrolled(["t"], endings=False)
 
         def stage(variable: str) -> int:
@@ -67,7 +67,7 @@ class SliceTests:
 
         staged = sorted(grids, key=lambda v: (stage(v), graph.rank[at_time(v, "t")]))
         causes = (u for v in staged for u in graph.sort(graph.ancestors([at_time(v, "t")])))
-        return [v for u in dict.fromkeys(causes) if (v := slices.variable_of(u)) in grids]
+        return [v for v in filter(None, map(slices.variable_of, dict.fromkeys(causes))) if v in grids]
 
     def _window(self, slices: Slices, fixed: Sequence[str]) -> Graph:
         """Give the diagram of a row's columns."""

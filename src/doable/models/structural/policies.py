@@ -59,8 +59,9 @@ def at_slice(mechanism: Mechanism, times: Sequence[str], k: int, reads_time: boo
     def moved(part: Mechanism) -> Mechanism:
         if isinstance(part, Constant):
             return part
-        if isinstance(part, Apply) and part.function in ("==", "!=") and any(map(is_too_early, part.arguments)):
-            if any(isinstance(side, Constant) and side.word for side in part.arguments):
+        if isinstance(part, Apply) and part.function in ("==", "!="):
+            has_word = any(isinstance(side, Constant) and side.word for side in part.arguments)
+            if has_word and any(map(is_too_early, part.arguments)):
                 return Constant(float(part.function == "!="))
         if not isinstance(part, Variable):
             return replace(part, arguments=tuple(map(moved, part.arguments)))
