@@ -149,3 +149,11 @@ def test_a_table_is_a_value():
 def test_weights_are_numbers_however_they_are_written():
     frame = pd.DataFrame({"Y": [0, 0, 0, 1], "w": ["1.5", "1.50", "1", "999"]})
     assert doable.ask("E[Y]", doable.parse("Y"), frame, weights="w").value == approx(999 / 1003)
+
+
+def test_counts_whose_point_may_mark_thousands_are_refused(tmp_path):
+    (path := tmp_path / "census.csv").write_text("X;n\n0;900\n1;1.200\n")
+    with pytest.raises(doable.DoableError, match="decimals or thousands"):
+        doable.ask("P(X=1)", doable.parse("X"), path, counts="n")
+    path.write_text("X;n\n0;37.5\n1;12.500\n")
+    assert doable.ask("P(X=1)", doable.parse("X"), path, counts="n").value == pytest.approx(0.25)

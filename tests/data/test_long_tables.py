@@ -28,6 +28,8 @@ def test_rows_come_in_any_order(rows):
         ([2001, 2002, 2010], "2010"),
         (DAYS, '"2021-01-15"'),
         (DAYS.strftime("%Y-%m-%d"), '"2021-01-15"'),
+        (DAYS.strftime("%d/%m/%Y"), '"2021-01-15"'),
+        (DAYS.strftime("%d %b %Y"), '"2021-01-15"'),
         (["V8", "V9", "V10"], '"V10"'),
         (["2020Q3", "2020Q4", "2021Q1"], '"2021Q1"'),
         (pd.Categorical(["start", "middle", "end"], ["start", "middle", "end"], ordered=True), '"end"'),

@@ -21,7 +21,7 @@ from doable.data.table import as_table
 from doable.discovery.checking.censored import CensoredTests
 from doable.discovery.checking.gaps import Gaps, GapTester
 from doable.discovery.checking.implied import implied
-from doable.discovery.checking.repairs import Implied, Tests, failures, repairs
+from doable.discovery.checking.repairs import Implied, IndependenceTests, failures, repairs
 from doable.discovery.checking.slices import SliceTests, baseline, require_testable
 from doable.discovery.checking.tester import FEWEST_ROWS, Tester
 from doable.discovery.design import design_columns
@@ -153,7 +153,7 @@ class _Prepared(NamedTuple):
 
     graph: Graph
     implied: Implied
-    tests: Tests
+    tests: IndependenceTests
     notes: list[Note]
 
 

@@ -14,8 +14,10 @@ from doable.core.errors import DoableError
 from doable.core.memory import reserve
 from doable.core.names import TIME, at_time, counted, listing, printable, quote, quote_state, spell, timed
 from doable.core.notes import Note, warning
+from doable.data.cells import strings
 from doable.data.column import Column
 from doable.data.dataset import Dataset
+from doable.data.notation import date_notation_of
 from doable.data.sheet import Sheet
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}[0-9T:. -]*")  # in this form, dates sort as text
@@ -88,6 +90,7 @@ class LongTable:
         if isinstance(kind, pd.CategoricalDtype) and kind.ordered and not is_numeric_dtype(kind.categories):
             order, numbers = _as_declared(states, kind) or _in_order(states), None
         else:
+            states = states if numbers else _as_iso_dates(self._time, states) or states
             order = np.argsort(numbers).tolist() if numbers else _in_order(states)
         self.times = tuple(spell(numbers[i]) if numbers else f'"{states[i]}"' for i in order)
         for time in (time for time in self.times if not re.fullmatch(TIME, time)):
@@ -178,6 +181,19 @@ def _as_declared(states: Sequence[str], kind: pd.CategoricalDtype) -> list[int] 
     """Order some states as the categories are; None if they are not spelled alike."""
     places = {str(category).strip(): k for k, category in enumerate(kind.categories)}
     return sorted(range(len(states)), key=lambda i: places[states[i]]) if places.keys() >= set(states) else None
+
+
+def _as_iso_dates(name: str, states: Sequence[str]) -> tuple[str, ...] | None:
+    """Write dates such as 15/11/2020 as 2020-11-15; None unless all are distinct dates, that read in only one way."""
+    if all(map(_DATE.fullmatch, states)):
+        return None
+    try:
+        notation = date_notation_of(name, states)
+    except DoableError:
+        return None
+    if notation is None or np.isnan(days := notation.read(strings(states))).any() or len(set(days)) < len(states):
+        return None
+    return tuple(str(pd.Timestamp(day, unit="D").round("s")).removesuffix(" 00:00:00") for day in days)
 
 
 def _in_order(states: Sequence[str]) -> list[int]:

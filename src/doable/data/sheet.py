@@ -31,6 +31,7 @@ from doable.data.table import Table, as_table
 from doable.data.tally import tallied
 
 _COUNT = re.compile(r"n|counts?|_?freq|frequency", re.I)
+_THOUSANDS = r"\s*(?:0|[1-9][0-9]{0,2}(?:\.[0-9]{3})?)\s*"
 _MOST_TALLIED = 100_000  # rows of a table that may be one of counts
 # The names under which the design travels among a dataset's columns. No variable can have them.
 _CLUSTER_KEYS, _STRATUM_KEY = ("\0first clusters", "\0second clusters"), "\0strata"
@@ -232,6 +233,8 @@ class Sheet:
             self._refuse_tallies(variables)
         self._require_amounts(counts, "count")
         self._require_amounts(weights, "weight")
+        if counts is not None:
+            self._refuse_thousands(counts)
         if not variables:
             return Dataset({}, np.ones(0), np.ones(0))
         design = self._open_design()
@@ -317,6 +320,17 @@ class Sheet:
             raise DoableError(
                 f"{self.source} looks like a table of counts; say so with counts={likely[0]!r} "
                 f"(--counts {quote(likely[0])}) or, if each row is one unit, remove that column"
+            )
+
+    def _refuse_thousands(self, name: str) -> None:
+        """Refuse counts such as 1.200, which were read as fractions and may as well be thousands."""
+        if not isinstance(self._loader, HeldColumns) or not (self.column(name).cells % 1).any():
+            return
+        texts = self._table.raw([self.require(name)])[0]
+        if pd.api.types.is_string_dtype(texts) and texts.str.fullmatch(_THOUSANDS).all():
+            raise DoableError(
+                f"the count {quote(name)} holds {texts[texts.str.contains('.', regex=False)].iloc[0].strip()}, where "
+                "the point could mark decimals or thousands; save the counts without separators"
             )
 
     def _require_units(self, mass: float) -> None:

@@ -20,7 +20,7 @@ _LOST_TEST = 20  # a repair that makes a pair untestable pays as much as for a m
 Implied = Callable[[Graph], Iterable[Independence]]
 
 
-class Tests(Protocol):
+class IndependenceTests(Protocol):
     """Tests independences on so many `units`. One that the data cannot test has no result."""
 
     units: float
@@ -85,7 +85,7 @@ class Repair(NamedTuple):
         return graph.changed(bidirected=[*graph.bidirected, (self.x, self.y)])
 
 
-def failures(graph: Graph, implied: Implied, tester: Tests, alpha: float) -> list[Failure]:
+def failures(graph: Graph, implied: Implied, tester: IndependenceTests, alpha: float) -> list[Failure]:
     """List the independences that fail, the strongest first."""
     results = zip(tester.test_all(claims := list(implied(graph))), claims, strict=True)
     tested = sorted(((found, claim) for found, claim in results if found), key=itemgetter(0))
@@ -116,7 +116,12 @@ def _options(graph: Graph, failure: Failure, endings: Set[str]) -> Iterator[tupl
 
 
 def repairs(
-    graph: Graph, failed: Sequence[Failure], implied: Implied, tester: Tests, alpha: float, endings: Set[str]
+    graph: Graph,
+    failed: Sequence[Failure],
+    implied: Implied,
+    tester: IndependenceTests,
+    alpha: float,
+    endings: Set[str],
 ) -> list[Repair]:
     """Try an edge between the variables of each of the worst failures; the best first.
 
