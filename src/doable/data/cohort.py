@@ -191,7 +191,7 @@ def _as_iso_dates(name: str, states: Sequence[str]) -> tuple[str, ...] | None:
         notation = date_notation_of(name, states)
     except DoableError:
         return None
-    if notation is None or np.isnan(days := notation.read(strings(states))).any() or len(set(days)) < len(states):
+    if notation is None or np.isnan(days := notation.read(strings(list(states)))).any() or len(set(days)) < len(states):
         return None
     return tuple(str(pd.Timestamp(day, unit="D").round("s")).removesuffix(" 00:00:00") for day in days)
 
