@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -71,18 +71,19 @@ def compute(question: str | Expression, model: "Model | FilePath", **options: Un
 
 def answer_from_model(request: Request) -> Answer:
     """Answer a request from its model's numbers."""
-    model = read_model(request.model)  # type: ignore[arg-type]
+    model = read_model(cast("Model", request.model))
     if isinstance(model, Graph) or not is_about_strategies(request):
         return _by_engines(request)
     from doable.api import simulating
+    from doable.models.structural.repeating import RepeatingModel
 
-    if isinstance(model, simulating.RepeatingModel):
+    if isinstance(model, RepeatingModel):
         return simulating.from_repeating_model(request, model, _by_engines)
     return simulating.under_policies(request, model, _by_engines)
 
 
 def _by_engines(request: Request) -> Answer:
-    model, asked, assume = read_model(request.model), request.question, request.assume  # type: ignore[arg-type]
+    model, asked, assume = cast("Graph | CausalModel", request.model), request.question, request.assume
     refuse_unused(request, {"level", "seed", *assume}, {}, "the model gives the value by itself")
     if isinstance(model, Graph):
         raise DoableError("a diagram holds no numbers; give it data with doable.ask(question, diagram, data)")
@@ -92,7 +93,7 @@ def _by_engines(request: Request) -> Answer:
     if outcomes := derived_outcomes(asked):
         from doable.models.derived import with_derived
 
-        model = with_derived(model, outcomes)  # type: ignore[type-var]
+        model = with_derived(cast("Any", model), outcomes)
     estimand = Estimand(asked, graph, model.natural_domain, assume, model.rung is Rung.COUNTERFACTUAL)
     calculation = _Calculation(request, model, estimand)
     answer = calculation.answer()
