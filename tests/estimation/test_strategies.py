@@ -116,3 +116,24 @@ def test_the_row_of_an_event_may_hold_nothing_else_if_the_event_comes_first():
     assert abs(answer.value - doable.ask(question, model).value) < 3 * answer.se < 0.04
     with pytest.raises(doable.DoableError, match=r"L\[0\] is empty for every unit with Y\[0\]=1"):
         doable.ask(question, doable.parse("L[t] -> {A[t] Y[t]}; A[t] -> Y[t]; Y[t] [event]"), long(rows))
+
+
+@pytest.mark.parametrize("events", ["Y[3]=0, D[3]=0 |", "Y[3]=1 | Y[1]=0, D[1]=0,", "Y[3]=0 | Y[1]=0,", "D[3]=1 |"])
+def test_competing_events_and_survivors(events):
+    model = doable.parse(
+        VISITS + "Y[t] := Bernoulli(logistic(L[t] - A[t] - 2)); D[t] := Bernoulli(logistic(U - 2))\n"
+        "Y[t] [event]; D[t] [event]"
+    )
+    question = f"P({events} do(A[t]=1))"
+    answer = doable.ask(question, model.graph, long(doable.sample(model, 8000, times=4, seed=0)))
+    assert abs(answer.value - doable.ask(question, model).value) < 3 * answer.se < 0.07
+
+
+def test_an_event_in_words(rows):
+    worded = long(rows.assign(Y=rows.Y.map({0: "no", 1: "yes"})))
+    value = doable.ask("P(Y[1]=1 | do(A[t]=1))", EVENTS.graph, long(rows)).value
+    assert doable.ask("P(Y[1]=yes | do(A[t]=1))", EVENTS.graph, worded).value == pytest.approx(value, abs=0.002)
+
+
+def test_a_strategy_with_hidden_confounding_prints_its_reason():
+    assert "A[1]" in str(doable.ask("ATE(A[t] -> Y[1])", doable.parse("A[t] -> Y[t]; A[t] <-> Y[t]")))

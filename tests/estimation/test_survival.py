@@ -120,3 +120,9 @@ def test_censoring_that_is_written_as_an_empty_cell_is_refused(variable, cause):
         doable.ask(
             "P(T<=5 | do(X=1))", CONFOUNDED, table(rows.assign(**{variable: rows[variable].where(rows.End == 1)}))
         )
+
+
+def test_a_censored_time_is_not_adjusted_for():
+    data = table(cohort(0, 500))
+    assert doable.ask("ATE(X -> Z)", doable.parse("T -> {X Z}; X -> Z"), data).value is None
+    assert doable.ask("ATE(X -> Z)", doable.parse("X -> Z -> T"), data).value > 0.3

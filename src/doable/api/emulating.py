@@ -6,22 +6,22 @@ from functools import partial
 
 import pandas as pd
 
-from doable.algebra.expression import Effect, Expression, Probability, Quotient, Term, mentioned, variables_of
+from doable.algebra.expression import Effect, Expression, Probability, Term, mentioned, variables_of
 from doable.algebra.influence import Estimate
-from doable.algebra.notation import events_text
 from doable.algebra.policies import has_policies
 from doable.algebra.proof import OBSERVATION
 from doable.api.request import Request, refuse_unused
 from doable.api.results.answer import Answer
 from doable.api.strategies import decided, diagram_of
 from doable.core.cluster import cluster
-from doable.core.errors import DoableError
-from doable.core.names import base, inputs_of, names
-from doable.core.notes import assumption, warning
+from doable.core.names import inputs_of
+from doable.core.notes import assumption, remark, warning
+from doable.core.states import is_censored
 from doable.estimation.diagnostics.overlap import overlap_of
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.policies import in_plain_interventions
 from doable.estimation.estimands.scale import null_value
+from doable.estimation.estimands.survivors import given_survival, in_single_risks, with_events_as_digits
 from doable.estimation.estimands.unrolling import OPEN_TIME, Unrolling
 from doable.estimation.flow import flow_of_table
 from doable.estimation.plans import NoEstimator
@@ -29,7 +29,6 @@ from doable.estimation.request import declared
 from doable.estimation.strategies.cohorts import Source, with_endings
 from doable.estimation.strategies.curves import FollowUp, summary_of
 from doable.estimation.strategies.terms import TermEstimates, as_time, is_open_in_time
-from doable.estimation.survival.follow_up import is_censored
 from doable.estimation.tables import StudyTables
 from doable.identification.recovery.sampling import has_indicators
 
@@ -37,6 +36,7 @@ _INDEPENDENT = assumption("independent_sample", "The {units} are an independent 
 _SELECTED = warning(
     "no_estimator", "There is no number, as this estimator does not allow for selected or missing(...) nodes."
 )
+_CENSORED_COVARIATE = remark("censored_covariate", "{variables} counts as latent, as it is censored for some units")
 _WHY_UNUSED = "a time to an event, a long table or a policy has one estimator, which is doubly robust"
 
 
@@ -44,7 +44,11 @@ def from_data(request: Request, ordinary: Callable[[Request], Answer]) -> Answer
     """Answer a request that may need these estimators; and any other by the `ordinary` ones."""
     graph = diagram_of(request)
     times = {time: ending for table in request.tables.values() for time, ending in declared(table).events.items()}
-    is_about_time = not {*times, *times.values()}.isdisjoint(inputs_of(mentioned(request.question)))
+    named = set(inputs_of(mentioned(request.question)))
+    if hidden := [time for time, ending in times.items() if time in graph.observed and not named & {time, ending}]:
+        answer = from_data(replace(request, model=graph.changed(latent=[*graph.latent, *hidden])), ordinary)
+        return replace(answer, notes=[*answer.notes, _CENSORED_COVARIATE.about(*hidden)])
+    is_about_time = not named.isdisjoint({*times, *times.values()})
     if not (graph.repeats or is_about_time):
         if not has_policies(request.question):
             return ordinary(request)
@@ -78,29 +82,14 @@ def _is_fully_seen(question: Expression, source: Source) -> bool:
     return bool(outcomes) and is_plain and source.sheet.declared.entry is None and not any(map(is_censored, states))
 
 
-def _survivors_as_ratios(node: Expression, times: set[str]) -> Expression:
-    """Write a probability given that no event came by some time as a ratio of two."""
-    if not isinstance(node, Term):
-        return node.map(partial(_survivors_as_ratios, times=times))
-    if set_times := times.intersection(variables_of(node.do)):
-        raise DoableError(f"{names(sorted(set_times))} is censored, so it can be an outcome, but not a treatment")
-    if not (later := tuple(event for event in node.given if base(event.variable) in times)):
-        return node
-    if not isinstance(node, Probability) or not times.issuperset(inputs_of(variables_of(node.targets))):
-        raise DoableError(
-            f"{events_text(later)} is censored, so it can only be a condition for a risk of the same time"
-        )
-    rest = replace(node, given=tuple(event for event in node.given if event not in later))
-    return Quotient((replace(rest, targets=node.targets + later), replace(rest, targets=later)))
-
-
 def _emulated(request: Request, source: Source) -> Answer:
     drawn, asked, unrolling = diagram_of(request), request.question, None
     graph = with_endings(drawn, source.events)
     if drawn.repeats:
         unrolling = Unrolling(drawn, source.long.times, asked)
+        asked = with_events_as_digits(asked, unrolling.slices.events | unrolling.slices.censoring)
     estimand = Estimand(asked, unrolling.graph_as_asked if unrolling else graph, source.domain)
-    question = _survivors_as_ratios(estimand.question, {*source.events, *source.events.values()})
+    question = given_survival(estimand.question, {*source.events, *source.events.values()})
     names_endings = not set(source.events.values()).isdisjoint(inputs_of(mentioned(asked)))
     answer = decided(request, question, graph if names_endings else drawn, unrolling)
     answer = replace(answer, graph=graph if names_endings else drawn, notes=[*answer.notes, *estimand.notes])
@@ -114,6 +103,7 @@ def _emulated(request: Request, source: Source) -> Answer:
     try:
         if has_indicators(graph):
             raise NoEstimator(_SELECTED)
+        question = in_single_risks(question, unrolling) if unrolling else question
         found = TermEstimates(question, unrolling.graph if unrolling else drawn, unrolling, source)
     except NoEstimator as failure:
         return replace(answer, notes=[*answer.notes, failure.note], count_rows=lambda: [flow(0, ())])

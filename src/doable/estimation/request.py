@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from doable.models.networks.network import BayesianNetwork
     from doable.models.structural.fitted import FittedModel
     from doable.models.structural.model import StructuralModel
+    from doable.models.structural.repeating import RepeatingModel
 
 Limits = Mapping[str, tuple[float, float]]
 
@@ -37,7 +38,7 @@ class Request:
     """
 
     question: Expression
-    model: "Graph | PAG | BayesianNetwork | StructuralModel | FittedModel"
+    model: "Graph | PAG | BayesianNetwork | StructuralModel | RepeatingModel | FittedModel"
     regimes: tuple[Regime, ...]
     tables: "Mapping[Regime, Table | Sheet]"
     assume: frozenset[str]

@@ -195,8 +195,9 @@ def advice(answer: Answer) -> list[str]:
     found += interventional_advice(effect, answer.witness.graph, answer.witness.regimes)
     if isinstance(effect, Effect) and effect.kind in PROBABILITIES_OF_CAUSATION and not answer.witness.hedge:
         found.append("If the treatment never prevents the outcome, assume monotone. Otherwise data give bounds.")
-    if isinstance(effect, Effect) and effect.kind == "ATE" and not answer.witness.graph.undirected:
-        for z, _ in islice(instruments(answer.witness.graph, effect.treatment, inputs_of([effect.outcome])[0]), 1):
+    if isinstance(effect, Effect) and effect.kind == "ATE" and not (graph := answer.witness.graph).undirected:
+        ends = effect.treatment, inputs_of([effect.outcome])[0]
+        for z, _ in islice(instruments(graph, *ends), 1) if graph.index.keys() >= {*ends} else ():
             late = Effect("LATE", effect.treatment, effect.outcome, others=(z,))
             found.append(
                 f"{quote(z)} is an instrument: ask for {late} or, if the effect is a straight line, assume linear."

@@ -14,7 +14,7 @@ from doable.algebra.rewrite import assigned
 from doable.core.errors import DoableError
 from doable.core.names import Derived, Potential, base, inputs_of, quote, spell
 from doable.core.notes import remark, warning
-from doable.core.states import as_number
+from doable.core.states import as_number, is_censored
 from doable.estimation.cell_estimates import CellEstimate, table_of_cells
 from doable.estimation.crossfitting import product_of_errors
 from doable.estimation.diagnostics.dose_support import NoSupport
@@ -25,7 +25,6 @@ from doable.estimation.strategies.cohorts import Source
 from doable.estimation.strategies.curves import Estimates
 from doable.estimation.strategies.emulation import Emulation, Strategy
 from doable.estimation.strategies.series import Outcomes, Series, Tally
-from doable.estimation.survival.follow_up import is_censored
 from doable.estimation.survival.series import Survival, breaks_of, curve_times
 from doable.graph.graph import Graph
 from doable.graph.separation import connected

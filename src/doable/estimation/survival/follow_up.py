@@ -8,14 +8,13 @@ import numpy as np
 from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.names import quote, quote_state, spell
-from doable.core.states import as_number
+from doable.core.states import is_censored
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.data.sheet import Sheet
 
 CENSORED = -1
 _FEWEST_UNITS = 3  # with one ending, for their empty times to be no chance
-_NO_EVENT = ("no", "false", "censored")
 # Words that would count as a kind of event, and surely are none.
 _SOUNDS_CENSORED = ("alive", "active", "cens", "censor", "censoring", "lost", "no event", "none", "ongoing", "survived")
 
@@ -41,11 +40,6 @@ class FollowUp:
     def has_late_entry(self) -> bool:
         """Whether some units came under observation after time 0."""
         return bool((self.entry > 0).any())
-
-
-def is_censored(state: str) -> bool:
-    """Tell whether a state of the column that says how a time ended stands for no event."""
-    return state.casefold() in _NO_EVENT or as_number(state) == 0
 
 
 def require_times(sheet: Sheet, time: str) -> None:

@@ -10,11 +10,11 @@ from doable.algebra.expression import Expectation, Term, variables_of
 from doable.core.arrays import Floats, Ints
 from doable.core.errors import DoableError
 from doable.core.names import Derived, inputs_of, names, quote, spell
-from doable.core.states import as_number
+from doable.core.states import as_number, is_censored
 from doable.data.column import Column
 from doable.data.rules import Rules
 from doable.estimation.strategies.outcomes import values_of
-from doable.estimation.survival.follow_up import FollowUp, is_censored
+from doable.estimation.survival.follow_up import FollowUp
 from doable.models.structural.mechanism import Constant, parts
 from doable.models.structural.policies import mechanism_of
 

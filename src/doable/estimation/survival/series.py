@@ -12,6 +12,7 @@ from doable.algebra.influence import Influence, normal_quantile
 from doable.core.arrays import Floats
 from doable.core.names import Derived, listing, names, spell
 from doable.core.notes import assumption, remark, warning
+from doable.core.states import is_censored
 from doable.core.times import round_times
 from doable.data.cohort import Cohort
 from doable.estimation.arms import FEWEST_UNITS
@@ -19,7 +20,7 @@ from doable.estimation.cell_estimates import CellEstimate, effective_size
 from doable.estimation.diagnostics.dose_support import LOST_SHARE
 from doable.estimation.strategies.emulation import Emulation, Strategy
 from doable.estimation.strategies.series import Series, Tally, monotone, with_few_events
-from doable.estimation.survival.follow_up import FollowUp, follow_up_of, is_censored
+from doable.estimation.survival.follow_up import FollowUp, follow_up_of
 from doable.estimation.survival.functionals import Functionals, functionals_of, thresholds
 from doable.estimation.survival.outcome import Hazards, TimeToEvent
 from doable.models.structural.outcomes import is_event
@@ -44,6 +45,7 @@ _HARDLY_FOLLOWED = warning(
 _NONE_CENSORED = warning(
     "none_censored", "No time is censored: {variables} has {states}, and each counts as an event. For none, write 0."
 )
+_LONE_KIND = warning("lone_event", "Only one unit has {variables}={states}; unless misspelt, it is a kind of event.")
 _NO_QUANTILE = warning(
     "past_follow_up", "The risk{of} does not reach {level:g} within the follow-up, so that quantile has no value."
 )
@@ -60,6 +62,9 @@ class Survival:
         self.follow_up = follow_up_of(units, time, self._ending, entry, named)
         if len(states := self._ending.domain.states) > 1 and not any(map(is_censored, states)):
             emulation.findings.add(_NONE_CENSORED.about(ending, states=listing(states)))
+        counts = np.bincount(self._ending.codes, units.counts, len(states))
+        if strays := [s for s, count in zip(states, counts, strict=True) if len(states) > 2 and 0 < count < 2]:
+            emulation.findings.add(_LONE_KIND.about(ending, states=listing(strays)))
         self._hazards = cache(self._new_hazards)
         self._outcome = cache(self._new_outcome)
 
