@@ -14,6 +14,7 @@ SUITES = (
     "graphs",
     "structural",
     "estimation",
+    "panels",
     "imputation",
     "strategies",
     "checking",

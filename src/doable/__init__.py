@@ -56,6 +56,8 @@ if TYPE_CHECKING:
     from doable.estimation.diagnostics.sensitivity import Sensitivity as Sensitivity
     from doable.estimation.fit import Fit as Fit
     from doable.estimation.flow import Flow as Flow
+    from doable.estimation.panels.departures import TrendSensitivity as TrendSensitivity
+    from doable.estimation.panels.event_study import EventStudy as EventStudy
     from doable.estimation.request import Request as Request
     from doable.estimation.strategies.curves import FollowUp as FollowUp
     from doable.estimation.summary import Supported as Supported
@@ -128,6 +130,8 @@ _HOMES = {
     "estimation.diagnostics.overlap": ("Overlap",),
     "estimation.diagnostics.sensitivity": ("Benchmark", "Sensitivity"),
     "estimation.fit": ("Fit",),
+    "estimation.panels.departures": ("TrendSensitivity",),
+    "estimation.panels.event_study": ("EventStudy",),
     "estimation.request": ("Request",),
     "estimation.flow": ("Flow",),
     "models.structural.repeating": ("RepeatingModel",),

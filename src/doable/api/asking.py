@@ -32,7 +32,8 @@ def ask(
         The short form of those keywords of `Table`. Without data, `encoding` is that of the model's file.
     assume
         "linear", for least squares; "monotone", for `PN`, `PS` and `PNS`; or "partially linear", for an odds ratio
-        that is the same in all groups. None is ever assumed unasked.
+        that is the same in all groups. "parallel trends", for `ATT` on a table with `id` and `time`.
+        None is ever assumed unasked.
     adjust
         Your adjustment set, in place of the diagram's best. It is refused unless the diagram shows it to be valid.
     method

@@ -105,11 +105,20 @@ def answer_from_data(request: Request) -> Answer:
         )
     if request.learner is not None:
         check_learner(request.learner)
+    if "parallel trends" in request.assume:
+        from doable.api import differencing
+
+        return differencing.from_data(request)
     if is_about_strategies(request) or any(declared(table).events for table in request.tables.values()):
         from doable.api.emulating import from_data
 
         return from_data(request, _by_plans)
-    return _by_plans(request)
+    answer = _by_plans(request)
+    if answer.value is None and any(declared(table).time for table in request.tables.values()):
+        from doable.api import differencing
+
+        answer = replace(answer, suggestions=[*answer.suggestions, *differencing.advice(answer)])
+    return answer
 
 
 def _by_plans(request: Request) -> Answer:

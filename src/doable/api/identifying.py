@@ -59,6 +59,10 @@ def identify(question: str | Expression, model: "Model | PAG | FilePath", **opti
 
 def answer_from_diagram(request: Request) -> Answer:
     """Identify a request's question in every diagram that its graph stands for."""
+    if "parallel trends" in request.assume:
+        from doable.api import differencing
+
+        return differencing.from_diagram(request)
     if is_about_strategies(request):
         from doable.api.strategies import from_diagram
 

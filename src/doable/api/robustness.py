@@ -11,6 +11,7 @@ from doable.core.errors import DoableError
 from doable.core.files import FilePath
 from doable.estimation.diagnostics.omitted import assess
 from doable.estimation.diagnostics.sensitivity import Sensitivity
+from doable.estimation.panels.departures import TrendSensitivity, trend_sensitivity
 from doable.formats.models import Model
 
 
@@ -19,7 +20,7 @@ def sensitivity(
     model: "Model | FilePath | None" = None,
     data: object = None,
     **options: Unpack[Options],
-) -> Sensitivity:
+) -> Sensitivity | TrendSensitivity:
     """Tell how strong a hidden confounder must be to erase an effect that adjustment identifies.
 
     Parameters
@@ -34,6 +35,8 @@ def sensitivity(
     Sensitivity
         The robustness values, each covariate as a benchmark, and the E-values. Biases are on the question's own scale.
         If some outcomes are missing, `unseen` says how different they would have to be.
+    TrendSensitivity
+        Under parallel trends: how large a departure from them would erase the effect.
 
     Examples
     --------
@@ -49,14 +52,19 @@ def sensitivity(
         return _assessed(estimate(question, model, data, **options))
     if model is not None or data is not None or options:
         raise DoableError("an answer holds its own model, data and options; give sensitivity the answer alone")
-    if question.fit is None and question.n is not None and question.request is None:
+    if question.fit is None and question.event_study is None and question.n is not None and question.request is None:
         raise DoableError("this answer has left the process that fitted it; ask the question again")
     if question.request is not None and not question.request.tables:
         raise DoableError("sensitivity needs data")
     return _assessed(question)
 
 
-def _assessed(answer: Answer) -> Sensitivity:
+def _assessed(answer: Answer) -> Sensitivity | TrendSensitivity:
+    if answer.event_study is not None:
+        value, high = answer.to_frame()[["value", "high"]].iloc[0].tolist()
+        return trend_sensitivity(value, high - value, answer.event_study)
+    if any(note.code == "parallel_trends" for note in answer.notes):
+        raise DoableError("under parallel trends, sensitivity takes one group at a time; give each variable a state")
     if answer.follow_up is not None:
         raise DoableError("sensitivity does not take a time to an event, a long table or a policy on many values")
     return with_unseen(answer, assess)

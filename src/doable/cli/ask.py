@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from doable.api.request import Options
     from doable.api.results.answer import Answer
     from doable.estimation.diagnostics.sensitivity import Sensitivity
+    from doable.estimation.panels.departures import TrendSensitivity
 
 
 def ask(
@@ -66,6 +67,7 @@ def ask(
         The range of a continuous outcome, for bounds, as in Score=0,100.
     assume
         An assumption beyond the diagram: linear or monotone; or "partially linear", for a common odds ratio.
+        "parallel trends", with --id and --time, for a difference in differences.
     experiment
         Variables that one experiment sets, such as Z or A,B. Repeat it for each experiment.
     study
@@ -81,7 +83,7 @@ def ask(
     proof
         Also print the proof or, for a no, two models that the data cannot tell apart.
     sensitivity
-        Also say how strong a hidden confounder must be to erase the effect.
+        Also say how strong a hidden confounder must be to erase the effect, or how far from parallel the trends.
     json
         Print the answer as JSON, with its proof or its models.
     rows
@@ -156,7 +158,7 @@ def _ranges(limits: list[str] | None) -> dict[str, tuple[float, float]]:
     return ranges
 
 
-def _print(answer: "Answer", strength: "Sensitivity | None", proof: bool, json: bool) -> None:
+def _print(answer: "Answer", strength: "Sensitivity | TrendSensitivity | None", proof: bool, json: bool) -> None:
     if json:
         print(dumps(answer.to_dict() | ({"sensitivity": strength.to_dict()} if strength else {}), indent=2))
     else:

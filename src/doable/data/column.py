@@ -109,6 +109,9 @@ class Column:
     @cached_property
     def levels(self) -> Floats:
         """The distinct cells, in order."""
+        some = np.unique(self.cells[:HEAD_ROWS]) if len(self.cells) > 8 * HEAD_ROWS else ()
+        if len(some) == 2 and sum(np.count_nonzero(self.cells == cell) for cell in some) == len(self.cells):
+            return np.asarray(some)  # which spares a long binary column the sort
         distinct = np.unique(self.cells)
         return np.asarray(distinct[~np.isnan(distinct)])
 

@@ -24,13 +24,16 @@ from doable.render.lettering import shortened
 from doable.render.panels import Drawing, Panel
 from doable.render.picture import AnyAxes, Picture, check_destination, deliver
 from doable.render.roles import Roles, answer_roles, check_roles, effect_roles
+from doable.render.trends import departure_plot, event_study_plot
 
 if TYPE_CHECKING:
     from doable.api.results.report import Report
     from doable.estimation.diagnostics.sensitivity import Sensitivity
+    from doable.estimation.panels.departures import TrendSensitivity
+    from doable.estimation.panels.event_study import EventStudy
 
-PARTS = ("diagram", "effect", "overlap", "balance")
-Drawable: TypeAlias = "Model | PAG | FilePath | Answer | Witness | Report | Sensitivity"
+PARTS = ("diagram", "effect", "overlap", "balance", "event_study")
+Drawable: TypeAlias = "Model | PAG | FilePath | Answer | Witness | Report | Sensitivity | TrendSensitivity | EventStudy"
 
 
 def draw(
@@ -50,14 +53,16 @@ def draw(
     Parameters
     ----------
     thing
-        A diagram, a PAG, a model or its file; an answer or its witness; or the result of `check` or `sensitivity`.
+        A diagram, a PAG, a model or its file; an answer, its witness or its event study; or the result
+        of `check` or `sensitivity`.
     path
         A file to write, whose name ends in `.svg`, `.png` or `.pdf`.
     ax
         A matplotlib Axes to draw into, or one for each part that is shown. Plots then take the style of your figure.
     show
-        The parts of an answer, from "diagram", "effect", "overlap" and "balance". The default is the first two or,
-        for a single Axes, the effect. For a network, "diagram" leaves out the bars of its marginals.
+        The parts of an answer, from "diagram", "effect", "overlap", "balance" and "event_study". The default is the
+        first two and any event study or, for a single Axes, the last of those.
+        For a network, "diagram" leaves out the bars of its marginals.
     treatment, outcome, adjusted
         The nodes of a model to mark, with the paths between them. The default is dagitty's marks.
     given, do
@@ -91,7 +96,7 @@ def draw(
         picture = _of_answer(subject, parts, single=len(axes) == 1)
     elif isinstance(subject, Picture):
         if parts and not isinstance(subject.panels[0], Drawing):
-            raise DoableError("a sensitivity has no diagram to show; draw its answer")
+            raise DoableError("a sensitivity has no diagram to show, nor has an event study; draw its answer")
         picture = subject
     else:
         marks = {"exposure": treatment, "outcome": outcome, "adjusted": adjusted}
@@ -124,6 +129,13 @@ def _subject(thing: Drawable) -> "Model | PAG | Answer | Picture":
 
     if isinstance(thing, Sensitivity):
         return Picture("Sensitivity to a hidden confounder", [sensitivity_plot(thing)])
+    from doable.estimation.panels.departures import TrendSensitivity
+    from doable.estimation.panels.event_study import EventStudy
+
+    if isinstance(thing, TrendSensitivity):
+        return Picture("Sensitivity to trends that are not parallel", [departure_plot(thing)])
+    if isinstance(thing, EventStudy) and (plot := event_study_plot(thing)):
+        return Picture("Event study", [plot])
     raise DoableError(f"draw takes a graph, a model, an answer or a report, not a {type(thing).__name__}")
 
 
@@ -172,7 +184,12 @@ def _in_words(sentence: str) -> Picture:
 
 def _of_answer(answer: Answer, parts: Sequence[str], single: bool) -> Picture:
     """Draw some `parts` of an answer. With none named, draw the usual ones, or the `single` one that says most."""
-    plots = effect_plot(answer), overlap_plot(answer.overlap), balance_plot(answer.overlap)
+    plots = (
+        effect_plot(answer),
+        overlap_plot(answer.overlap),
+        balance_plot(answer.overlap),
+        event_study_plot(answer.event_study),
+    )
     available: dict[str, Panel] = {plot.name: plot for plot in plots if plot}
     if graph := graph_asked(answer):
         try:
@@ -185,7 +202,7 @@ def _of_answer(answer: Answer, parts: Sequence[str], single: bool) -> Picture:
             others = listing(other for other in PARTS if other in available)
             raise DoableError(f"this answer has no {part} to show; it has {others}")
     if not parts:
-        usual = [part for part in ("diagram", "effect") if part in available]
+        usual = [part for part in ("diagram", "effect", "event_study") if part in available]
         parts = usual[-1:] if single else usual
     if not parts:
         return _in_words(headline(answer))

@@ -30,6 +30,7 @@ from doable.render.panels import Drawing, Panel
 from doable.render.roles import answer_roles, step_roles
 from doable.render.slices import marked_diagram
 from doable.render.svg import document
+from doable.render.trends import departure_plot, event_study_plot
 
 MOST_PARTS = 600  # the nodes and edges of a graph that is drawn unasked
 _MOST_STEP_PARTS = 12_000  # the nodes and edges in all the graphs of a proof, which make a few megabytes
@@ -59,6 +60,8 @@ def _environment() -> Environment:
         overlap_plot,
         balance_plot,
         sensitivity_plot,
+        event_study_plot,
+        departure_plot,
         equations_of,
         typeset,
         shorthand_for,

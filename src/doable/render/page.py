@@ -26,6 +26,7 @@ from doable.render.markup import html
 if TYPE_CHECKING:
     from doable.data.sheet import Sheet
     from doable.estimation.diagnostics.sensitivity import Sensitivity
+    from doable.estimation.panels.departures import TrendSensitivity
 
 
 def write_report(
@@ -114,7 +115,7 @@ class Page:
     def _sheet(self) -> "Sheet":
         return sheet_of(self.answer)
 
-    def sensitivity(self) -> "Sensitivity | str":
+    def sensitivity(self) -> "Sensitivity | TrendSensitivity | str":
         """Tell how strong a hidden confounder must be."""
         if not self._request.tables:
             return "sensitivity needs data"
@@ -176,7 +177,7 @@ class Page:
             else:
                 yield "Population", provenance.of_sheet(Sheet(census, nodes), nodes)
 
-    def write(self, path: FilePath, sensitivity: "Sensitivity | str | None", check: bool) -> None:
+    def write(self, path: FilePath, sensitivity: "Sensitivity | TrendSensitivity | str | None", check: bool) -> None:
         """Write the page."""
         answer, request = self.answer, self._request
         proof = flaw = checked = None

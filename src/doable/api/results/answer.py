@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from doable.estimation.diagnostics.overlap import Overlap
     from doable.estimation.fit import Fit
     from doable.estimation.flow import Flow
+    from doable.estimation.panels.event_study import EventStudy
     from doable.estimation.request import Request
     from doable.estimation.strategies.curves import FollowUp
     from doable.estimation.summary import Supported
@@ -90,6 +91,10 @@ class Answer(Displayed):
         For a time to an event or a long table: the events, the person-time and the units at risk of each strategy.
     unrolled
         For a diagram that repeats: its times, and the question over them.
+    event_study
+        Under parallel trends: the effects by time since treatment, and the test of the trends before it.
+    suggestions
+        Without a value: the further assumptions under which the table would give one, as sentences.
     deciding, cases
         For a partly directed graph: the edges that matter, and the answer each way.
     graph, request, fit
@@ -119,6 +124,8 @@ class Answer(Displayed):
     overlap: "Sequence[Overlap]" = ()
     follow_up: "FollowUp | None" = None
     unrolled: Unrolled | None = None
+    event_study: "EventStudy | None" = None
+    suggestions: Sequence[str] = ()
     deciding: Sequence[Edge] = ()
     cases: Sequence[Case] = ()
     graph: "Graph | PAG | None" = None

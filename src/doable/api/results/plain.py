@@ -31,6 +31,8 @@ def to_dict(answer: Answer) -> dict[str, Any]:
         "n": answer.n,
         "flows": [flow.to_dict() for flow in answer.flows],
         "follow_up": answer.follow_up and _follow_up(answer.follow_up),
+        "event_study": None if answer.event_study is None else answer.event_study.plain(),
+        "suggestions": list(answer.suggestions),
         "crude": _plain(answer.crude),
         "arms": _plain(answer.arms),
         "mediation": None if answer.mediation is None else mediation.to_dict(answer.mediation),

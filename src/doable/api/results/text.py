@@ -10,7 +10,7 @@ from typing import Any
 from doable.algebra.expression import PROBABILITIES_OF_CAUSATION, Effect, Expression, mentioned
 from doable.algebra.notation import events_text
 from doable.algebra.shorthand import Shorthand, shorthand, with_letter, with_spans
-from doable.api.results import curves, mediation
+from doable.api.results import curves, mediation, trends
 from doable.api.results.answer import Answer, Case
 from doable.api.results.g_formula import g_formula
 from doable.core.names import (
@@ -33,6 +33,7 @@ from doable.language.scanner import STRING
 _WIDTH, _LABEL = 100, 13
 _MOST_ROWS, _MOST_CASES, _LONGEST_FORMULA = 200, 12, 4000
 _MOST_CURVE_ROWS = 1500  # six curves with all their points, which a page folds away
+_MOST_PERIODS = 16
 _HEADLINES = {"identified": "identified", "not_identifiable": "not identifiable", "undecided": "undecided"}
 _ARROWS = {" -> ": " → ", " <-> ": " ↔ "}
 _TYPED = re.compile("|".join([STRING, *_ARROWS]))
@@ -71,6 +72,7 @@ def describe(answer: Answer) -> str:
     lines = [*_result(answer), *section("Warnings", answer.warnings)]
     lines += section("Estimate", details(answer))
     lines += _mediation(answer)
+    lines += _event_study(answer)
     lines += _formula(answer)
     if answer.bound_formulas and max(map(len, texts := list(map(str, answer.bound_formulas)))) < _LONGEST_FORMULA / 10:
         lines += "At least".ljust(_LABEL) + texts[0], "At most".ljust(_LABEL) + texts[1]
@@ -109,6 +111,28 @@ def _beside(title: str, lines: Iterable[str]) -> Iterator[str]:
     for line in lines:
         yield title.ljust(_LABEL) + line
         title = ""
+
+
+def _event_study(answer: Answer) -> Iterator[str]:
+    if (study := answer.event_study) is not None:
+        rows = event_study_rows(answer, _MOST_PERIODS)
+        yield from _beside("Event study", _aligned(rows))
+        more = len(study) - len(rows) + 1
+        yield from section(
+            "", [f"And {more:,} further off, in the answer's event_study."] * bool(more) + trends.remarks(study)
+        )
+
+
+def event_study_rows(answer: Answer, most: int = _MOST_ROWS) -> list[list[str]]:
+    """Give a header, and a row for each of the periods that are nearest to the start of treatment."""
+    assert answer.event_study is not None
+    study = answer.event_study.loc[sorted(sorted(answer.event_study.index, key=lambda since: abs(since + 0.5))[:most])]
+    width = float((study["high"] - study["low"]).median())
+    rows = [["since", "value", f"{100 * (answer.level or 0):g}% band"]]
+    for since, (value, low, high) in zip(study.index, study[["value", "low", "high"]].to_numpy().tolist(), strict=True):
+        figure, *ends = figures(value, low, high, width=width)
+        rows.append([str(since), figure, "the base" if since == -1 and low == high == 0 else " to ".join(ends)])
+    return rows
 
 
 def _aligned(rows: list[list[str]]) -> Iterator[str]:
@@ -190,7 +214,7 @@ def reasons(answer: Answer) -> list[str]:
 def advice(answer: Answer) -> list[str]:
     """Say what would give a single value: a change to the study, or a further assumption."""
     if not answer.witness:
-        return []
+        return list(answer.suggestions)
     found, effect = list(map(str, answer.witness.advice)), answer.question
     found += interventional_advice(effect, answer.witness.graph, answer.witness.regimes)
     if isinstance(effect, Effect) and effect.kind in PROBABILITIES_OF_CAUSATION and not answer.witness.hedge:
@@ -202,7 +226,7 @@ def advice(answer: Answer) -> list[str]:
             found.append(
                 f"{quote(z)} is an instrument: ask for {late} or, if the effect is a straight line, assume linear."
             )
-    return found
+    return [*found, *answer.suggestions]
 
 
 def cases(answer: Answer) -> list[str]:

@@ -1,0 +1,1 @@
+"""Differences in differences: the effect on the treated under parallel trends."""
