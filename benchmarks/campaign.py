@@ -1,6 +1,7 @@
 """Coverage over random studies, overall and for each family.
 
-python -m benchmarks.campaign [plain | gaps | sources | time] [--studies 5000] [--first 0] [--jobs 2] [--out FILE]
+python -m benchmarks.campaign [plain | gaps | sources | time | rollouts] [--studies 5000] [--first 0] [--jobs 2]
+    [--out FILE]
 """
 
 import argparse
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import doable
-from benchmarks import cohorts, gaps, sources, studies
+from benchmarks import cohorts, gaps, rollouts, sources, studies
 
 TRAITS = ["kind", "form", "outcome", "overlap", "design", "size", "gaps", "follow-up"]
 GENERATORS = {
@@ -20,6 +21,7 @@ GENERATORS = {
     "gaps": gaps.draw_study_with_gaps,
     "sources": sources.draw_study,
     "time": cohorts.draw_study,
+    "rollouts": rollouts.draw_study,
 }
 
 

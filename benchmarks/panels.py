@@ -23,8 +23,8 @@ def ours(rows, diagram="X -> Y; X <-> Y"):
     return doable.ask("ATT(X -> Y)", doable.parse(diagram), table, assume="parallel trends").value
 
 
-def by_cohorts(rows, **options):
-    estimator = CallawaySantAnna(control_group="not_yet_treated")
+def by_cohorts(rows, controls="not_yet_treated", **options):
+    estimator = CallawaySantAnna(control_group=controls)
     return estimator.fit(rows, outcome="Y", unit="Id", time="Year", first_treat="Start", **options).overall_att
 
 
@@ -62,6 +62,7 @@ def run(options):
         rows = rollout(rng, units)
         compare(f"{units:,} units, 10 periods", rows, by_cohorts, 1e-9)
         diagram, tolerance = "X -> Y; X <-> Y; Z -> {X Y}", units**-0.5
+        compare("the peer with the never treated", rows, lambda rows: by_cohorts(rows, "never_treated"), 3 * tolerance)
         compare("with a covariate", rows, lambda rows: by_cohorts(rows, covariates=["Z"]), tolerance, diagram)
     rows = rollout(rng, 40, 30)
     compare("1 treated of 40, 30 periods", rows.assign(X=1 * ((rows.Id == 0) & (rows.Year >= 20))), synthetic, 0.05)

@@ -75,9 +75,13 @@ def _read(request: Request, domains: Callable[[str], Domain | None] | None, desi
     return _Read(effect, effect.levels or estimand.pairs[effect.treatment], covariates)
 
 
-def _identified(request: Request, read: _Read, time: str, of_treated: Collection[str] = (), weighted: bool = False) -> Answer:
+def _identified(
+    request: Request, read: _Read, time: str, of_treated: Collection[str] = (), weighted: bool = False
+) -> Answer:
     graph = request.graph
-    formula, notes = formula_and_notes(read.effect, read.states, time, read.covariates, of_treated, graph.nodes, weighted)
+    formula, notes = formula_and_notes(
+        read.effect, read.states, time, read.covariates, of_treated, graph.nodes, weighted
+    )
     grounds = Grounds(formula, lambda: None)
     notes = [*notes, DIAGRAM_IS_RIGHT]
     return Answer(request.question, "identified", notes=notes, grounds=lambda: grounds, graph=graph, request=request)
@@ -125,7 +129,9 @@ def from_data(request: Request) -> Answer:
     if not any(one.learned for one in found):
         refuse_unused(request, used, _WHY_UNUSED)
     time, is_synthetic = str(question.sheet.declared.time), all(one.is_synthetic for one in found)
-    answer = _identified(request, read._replace(covariates=question.covariates), time, question.of_treated, is_synthetic)
+    answer = _identified(
+        request, read._replace(covariates=question.covariates), time, question.of_treated, is_synthetic
+    )
     notes = [*answer.notes, *notes, *question.sheet.notes]
     (units, rows), free = question.count(found), read.effect.free
 

@@ -77,7 +77,7 @@ class Comparisons:
 
 
 def _compared(target: Rows, sizes: Floats, sources: list[tuple[float, Rows, slice, slice]]) -> Comparison | None:
-    """Take some means from the target. Each has its sign, its rows, the terms that they must share, and those to fit."""
+    """Take some means from the target. Each has a sign, rows, the terms that they must share, and those to fit."""
     if sources[0][1].size < 2:  # a single control shows nothing of its own error
         return None
     if len(target.terms):

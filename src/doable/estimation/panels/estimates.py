@@ -53,7 +53,9 @@ class Question:
         marks = {column.name for column in conditions if column.name == rollout.by or rollout.absorbs(column)}
         changing = [c.name for c in conditions if not rollout.is_fixed(c) and is_function_of(c.cells, rollout.places)]
         self.of_treated = marks.union(changing)
-        self.covariates = tuple(v for v in dict.fromkeys([*covariates, *changing]) if v not in {*self._absorbed, *marks})
+        self.covariates = tuple(
+            v for v in dict.fromkeys([*covariates, *changing]) if v not in {*self._absorbed, *marks}
+        )
 
     def groups(self) -> "Iterator[tuple[tuple[object, ...], Effect]]":
         """Give each combination of the states of the open variables, and the effect in it."""

@@ -171,7 +171,9 @@ def _periods(column: Column, treated: Mask, is_ordered: bool) -> tuple[Ints, lis
         order = np.lexsort(np.array([list(map(float, re.findall("[0-9]+", state))) for state in states]).T[::-1])
     elif len(stems) == 1 and None not in stems:
         order = np.argsort([float(re.sub("[^0-9]", "", state)) for state in states])
-    elif (dates := date_notation_of(column.name, states)) and not np.isnan(days := dates.read(strings(list(states)))).any():
+    elif (dates := date_notation_of(column.name, states)) and not np.isnan(
+        days := dates.read(strings(list(states)))
+    ).any():
         order = np.argsort(days)
     elif len(states) <= 2:  # such as before and after: a treatment that stays on tells which is which
         order = np.argsort(np.bincount(column.codes, treated) / np.bincount(column.codes).clip(1))

@@ -20,7 +20,7 @@ _FEWEST_DONORS = 4
 _MOST_DONORS = 80  # the nearest; more add little precision beside the noise of a few treated units
 _PLACEBOS = 200  # settle a standard error to about a twentieth
 _PRIOR_PERIODS = 3  # the typical fit counts as so many periods of a unit's own, as few say little of its noise
-_SCALE_NOISE = 0.5  # the share of a scale's error that the placebos' own spread does not show; 0 covered 93%
+_SCALE_NOISE = 0.5  # of a scale's error, as the placebos' spread shows the rest; with 0, intervals covered 94%
 _DONORS_PER_TERM = 4  # for each fixed covariate to have a slope in each period
 _SWEEPS = 100  # of alternating means, which settle a two-way fit unless the panel is barely connected
 
