@@ -187,6 +187,17 @@ def test_rows_with_gaps_are_left_out():
     assert answer.flow.used == len(gappy.dropna()) and "dropped_rows" in codes(answer)
 
 
+def test_a_large_file_is_read_in_blocks_but_never_sampled(tmp_path, monkeypatch):
+    rows = panel().sample(frac=1, random_state=0).assign(Id=lambda rows: "unit " + rows.Id.astype(str))
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    expected = ask(rows).interval
+    monkeypatch.setattr("doable.data.stream.MOST_ROWS", 100)
+    assert ask(tmp_path / "rows.csv").interval == pytest.approx(expected)
+    monkeypatch.setattr("doable.data.stream.available", lambda: 0)
+    with pytest.raises(doable.DoableError, match="too large to hold"):
+        ask(tmp_path / "rows.csv")
+
+
 def test_groups():
     rows = panel((3, 3, 5, 5, NEVER, NEVER) * 10, noise=0).assign(G=lambda rows: rows.Id % 2)
     rows = rows.assign(Y=rows.Y + rows.G * (rows.Year + rows.X), Gain=rows.Gain + rows.G * rows.X)

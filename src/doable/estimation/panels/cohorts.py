@@ -163,7 +163,7 @@ class _Sums:
         shares, total = mass * after / (mass @ after), mass @ after
         overall = Contrast(
             float(shares @ values),
-            float(np.sqrt(max(shares @ covariance @ shares, 0))),
+            float(np.sqrt(np.maximum(shares @ covariance @ shares, 0))),
             self._freedom(self.loads[-self._first :].sum(0)),
         )
         notes: list[Note] = [_METHOD.about(series="groups" if grid.sections else "units")]
