@@ -128,7 +128,7 @@ def test_the_keywords_of_a_table_are_used(rng):
     table = doable.Table(rows, rename={"q1": "Site"}, categorical=["Site"], missing={"X": [0.5]})
     report, found = doable.check(doable.parse("Site -> {X Y}"), table), doable.discover(table)
     assert (report.rejected, [note.code for note in report.notes]) == (False, ["missing_cells"])
-    assert (pairs(found), found.notes[0].code) == ({"SiteX", "SiteY"}, "dropped_rows")
+    assert (pairs(found), found.notes[0].code) == ({"SiteX", "SiteY"}, "missing_at_random")
     ratings = pd.DataFrame(rng.integers(5, size=(200, 2)), columns=["A", "B"])
     assert "continuous" in doable.discover(doable.Table(ratings, continuous=["A", "B"]), linear=True).reason
     with pytest.raises(DoableError, match="linear has no use"):

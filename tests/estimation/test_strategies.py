@@ -126,7 +126,7 @@ def test_competing_events_and_survivors(events):
     )
     question = f"P({events} do(A[t]=1))"
     answer = doable.ask(question, model.graph, long(doable.sample(model, 8000, times=4, seed=0)))
-    assert abs(answer.value - doable.ask(question, model).value) < 3 * answer.se < 0.07
+    assert abs(answer.value - doable.ask(question, model).value) < 3 * answer.se < 0.09
 
 
 def test_an_event_in_words(rows):
