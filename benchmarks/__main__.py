@@ -16,6 +16,7 @@ SUITES = (
     "estimation",
     "panels",
     "imputation",
+    "economics",
     "strategies",
     "checking",
     "discovery",

@@ -1,7 +1,7 @@
 """Coverage over random studies, overall and for each family.
 
-python -m benchmarks.campaign [plain | gaps | sources | time | rollouts] [--studies 5000] [--first 0] [--jobs 2]
-    [--out FILE]
+python -m benchmarks.campaign [plain | gaps | sources | time | rollouts | slopes]
+    [--studies 5000] [--first 0] [--jobs 2] [--out FILE]
 """
 
 import argparse
@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 import doable
-from benchmarks import cohorts, gaps, rollouts, sources, studies
+from benchmarks import cohorts, gaps, rollouts, slopes, sources, studies
 
 TRAITS = ["kind", "form", "outcome", "overlap", "design", "size", "gaps", "follow-up"]
 GENERATORS = {
     "plain": studies.draw_study,
     "gaps": gaps.draw_study_with_gaps,
+    "slopes": slopes.draw_study,
     "sources": sources.draw_study,
     "time": cohorts.draw_study,
     "rollouts": rollouts.draw_study,

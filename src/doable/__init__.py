@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from doable.discovery.learned import LearnedGraph as LearnedGraph
     from doable.discovery.learned import LearnedPAG as LearnedPAG
     from doable.discovery.learned import Stability as Stability
+    from doable.estimation.cutoffs.result import Cutoff as Cutoff
     from doable.estimation.diagnostics.overlap import Overlap as Overlap
     from doable.estimation.diagnostics.sensitivity import Benchmark as Benchmark
     from doable.estimation.diagnostics.sensitivity import Sensitivity as Sensitivity
@@ -127,6 +128,7 @@ _HOMES = {
     "learners.public": ("DefaultClassifier", "DefaultRegressor"),
     "models.fitting.fit": ("fit",),
     "models.fitting.joint": ("independent", "is_markov", "is_minimal", "markovian_parents", "minimal_network"),
+    "estimation.cutoffs.result": ("Cutoff",),
     "estimation.diagnostics.overlap": ("Overlap",),
     "estimation.diagnostics.sensitivity": ("Benchmark", "Sensitivity"),
     "estimation.fit": ("Fit",),

@@ -204,10 +204,7 @@ def test_two_stage_intervals_cover_however_weak_the_instrument(strength, instrum
     ]
     assert 0.9 <= np.mean([a.interval is not None and a.interval[0] <= 2 <= a.interval[1] for a in answers]) <= 0.99
     assert np.mean([any("weak" in own for own in a.warnings) for a in answers]) == approx(float(strength < 1), abs=0.1)
-    assert set(mentioned(answers[0].formula)) == set("XYT" if "T" in instruments else "XYZC")  # T needs no covariate
-
-
-def test_the_wald_ratio_gives_the_slope_in_the_model():
+    assert set(mentioned(answers[0].formula)) == set("XYZCT" if "T" in instruments else "XYZC")  # C is a cause of Y
     model = doable.parse(
         """latent U := Normal(0, 1); C := Normal(0, 1); Z := C + Normal(0, 1)
         X := Z + U + Normal(0, 0.3); Y := 2*X + C + 3*U + Normal(0, 0.3)"""

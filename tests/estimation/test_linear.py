@@ -67,7 +67,7 @@ def test_a_group_has_a_line_of_its_own(rows):
 
 
 def test_two_stages_at_every_node(rows):
-    (beta, *_), (error, *_) = regress(rows.Y, rows.X, instruments=rows[["A", "B"]])
+    (beta, *_), (error, *_) = regress(rows.Y, rows.X, rows.G, instruments=rows[["A", "B"]])
     answer = linear(ATE, INSTRUMENTED, rows)
     assert answer.value == approx(beta) and answer.se == approx(error, rel=0.02)
     tenfold = linear("10 * ATE(X -> Y)", INSTRUMENTED, rows)
@@ -80,8 +80,8 @@ def test_two_stages_at_every_node(rows):
 
 def test_the_formula_of_several_instruments_is_what_was_estimated(rows):
     rows["X"] -= rows.groupby(["A", "B"]).X.transform("mean") - rows.A - 2 * rows.B  # so the first stage is additive
-    answer = linear(ATE, INSTRUMENTED, rows)
-    assert doable.ask(str(answer.formula), INSTRUMENTED, rows).value == approx(answer.value)
+    answer = linear(ATE, graph := doable.parse("{A B} -> X -> Y; X <-> Y"), rows)
+    assert doable.ask(str(answer.formula), graph, rows).value == approx(answer.value)
     assert answer.value != approx(regress(rows.Y, rows.X, instruments=rows.A)[0][0], rel=1e-3)
 
 

@@ -242,7 +242,7 @@ class Effect(Expression):
     `levels` is (treated, untreated), or None if the question does not give them. `others` are the mediators of
     a direct or indirect effect, or the instrument of `LATE`. `held` is what `CDE` sets besides the treatment, and
     `instrument_levels` are the two states of the instrument that `LATE` compares, if the question gives them.
-    `quantile` is the level of `QTE`.
+    `quantile` is the level of `QTE`. If the instrument is a side of a cut-off, that is the `threshold`.
     """
 
     kind: str
@@ -254,6 +254,7 @@ class Effect(Expression):
     held: Events = ()
     instrument_levels: tuple[str, str] | None = None
     quantile: float | None = None
+    threshold: Event | None = None
 
     def _free(self) -> Iterable[str]:
         return [event.variable for event in self.held + self.given if event.state is None]

@@ -74,6 +74,7 @@ class Estimate(TermTable):
     """A term estimated from some `units`. `influence(gradient)` is that of the sum of `gradient` times its cells.
 
     If the estimate is far from normal, `confidence(z)` gives its interval at the level of the normal quantile z.
+    If its cells are correlated too, `margins(gradient, z)` gives how far that of their sum reaches below and above.
     If it rests on learned nuisance functions, `product_of_errors` measures how much they may have missed.
     """
 
@@ -89,6 +90,12 @@ class Estimate(TermTable):
         self.units, self.influence, self.confidence = units, influence, confidence
         self.known_errors: dict[tuple[tuple[Estimate, int], ...], StandardError] = {}  # by the hashes of gradients
         self.product_of_errors = 0.0
+        self.margins: Callable[[Floats, float], tuple[float, float]] | None = None
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether Wald's interval serves."""
+        return self.confidence is None and self.margins is None
 
 
 class StandardError(NamedTuple):
@@ -173,13 +180,18 @@ def _standard_error(gradients: dict[Estimate, Floats]) -> StandardError:
         variance = variance_of(units, values / scale, [p._replace(values=p.values / scale) for p in residuals])
         sampling = scale * sqrt(variance.size)
         if product := max(estimate.product_of_errors for estimate in gradients):
-            remainder = _ALIGNMENT * product * float(abs(values) @ (units.counts * units.weights))
-            unseen = hypot(unseen, min(remainder, _LARGEST_REMAINDER * sampling))
+            unseen = hypot(unseen, remainder(product, values, units, sampling))
         error = hypot(error, sampling, unseen, bias)
         # Among single units, what is unseen already allows for a variance that is small by chance.
         share = sampling / hypot(sampling, unseen) if sampling and units.clusters is None else 1.0
         freedom = min(freedom, variance.degrees_of_freedom / max(share**4, 1e-12))
     return StandardError(np.array(error), freedom)
+
+
+def remainder(product_of_errors: float, values: Floats, units: Units, standard_error: float) -> float:
+    """Give the size of the bias that learned nuisance functions leave in an estimate with some influence values."""
+    bound = product_of_errors * float(abs(values) @ (units.counts * units.weights))
+    return min(_ALIGNMENT * bound, _LARGEST_REMAINDER * standard_error)
 
 
 def stacked(errors: list[StandardError], shape: tuple[int, ...]) -> StandardError:

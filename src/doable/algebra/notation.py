@@ -57,7 +57,8 @@ def text(expression: Expression) -> str:
             inside = " | ".join(filter(None, (targets, context_text(expression))))
             population = f"@{quote(expression.population)}" if expression.population else ""
             return f"P{population}({inside})" if isinstance(expression, Probability) else f"E{population}[{inside}]"
-        case Effect(kind, treatment, outcome, levels, given, others, held, instrument_levels, quantile):
+        case Effect(kind, treatment, outcome, levels, given, others, held, instrument_levels, quantile, threshold):
+            held = (threshold,) if threshold else held
             group = f" | {events_text(given)}" if given else ""
             further = events_text(held) or ", ".join(map(quote, others)) + _levels_text(instrument_levels)
             further = further if quantile is None else spell(quantile)

@@ -136,7 +136,8 @@ class _Typesetter(NamedTuple):
                 letter, brackets = ("P", "()") if isinstance(expression, Probability) else ("E", "[]")
                 letter, population = form("letter", letter), expression.population
                 return (form("above", letter, self.name(population)) if population else letter) + form(brackets, inside)
-            case Effect(kind, treatment, outcome, levels, given, others, held, instrument_levels, quantile):
+            case Effect(kind, treatment, outcome, levels, given, others, held, instrument_levels, quantile, threshold):
+                held = (threshold,) if threshold else held
                 further = self.events(held) or joined(",", map(self.name, others)) + self.levels(instrument_levels)
                 further = further if quantile is None else self.write(Number(quantile))
                 linked = form("word", EFFECTS[kind]) + further if further else ""

@@ -31,8 +31,9 @@ def ask(
     counts, weights, clusters, encoding, sheet
         The short form of those keywords of `Table`. Without data, `encoding` is that of the model's file.
     assume
-        "linear", for least squares; "monotone", for `PN`, `PS` and `PNS`; or "partially linear", for an odds ratio
-        that is the same in all groups. "parallel trends", for `ATT` on a table with `id` and `time`.
+        "linear", for least squares; "partially linear", for a slope or an odds ratio that is the same in all groups,
+        with learned controls; "continuity", for the effect at a cut-off; or "monotone", for `PN`, `PS` and `PNS`.
+        "parallel trends", for `ATT` on a table with `id` and `time`.
         None is ever assumed unasked.
     adjust
         Your adjustment set, in place of the diagram's best. It is refused unless the diagram shows it to be valid.

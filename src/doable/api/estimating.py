@@ -25,7 +25,7 @@ from doable.estimation.fit import Fit
 from doable.estimation.mediation import has_interventional_effects, is_mediation, with_whole_means
 from doable.estimation.plans import NoEstimator, Reread
 from doable.estimation.population import Uncovered
-from doable.estimation.request import declared
+from doable.estimation.request import SLOPES, declared
 from doable.estimation.sources import Source, source_for, where_covered, within_the_columns
 from doable.estimation.summary import Summary, summarise
 from doable.estimation.tables import StudyTables
@@ -109,6 +109,10 @@ def answer_from_data(request: Request) -> Answer:
         from doable.api import differencing
 
         return differencing.from_data(request)
+    if "continuity" in request.assume:
+        from doable.api import cutoffs
+
+        return cutoffs.from_data(request)
     if is_about_strategies(request) or any(declared(table).events for table in request.tables.values()):
         from doable.api.emulating import from_data
 
@@ -126,6 +130,8 @@ def _by_plans(request: Request) -> Answer:
         route = _Route(request)
         answer = over_class(request, route.identify, route.answer)
     refuse_unused(request, route.used, route.why_unused(answer))
+    if answer.value is None:
+        answer = replace(answer, suggestions=route.suggestions(answer))
     notes = answer.notes if request.model is request.graph else [*answer.notes, _DIAGRAM_ALONE]
     return replace(answer, notes=notes, request=request, count_rows=partial(route.flows, answer))
 
@@ -184,14 +190,14 @@ class _Route:
     def _estimated(self, estimand: Estimand, answer: Answer, identified: Identified | None) -> Answer:
         request = self._request
         averaged = {base(term.outcome) for term in estimand.question.terms() if isinstance(term, Expectation)}
-        if request.limits.keys() <= set(inputs_of(averaged)) and not (identified and "linear" in request.assume):
+        if request.limits.keys() <= set(inputs_of(averaged)) and not (identified and request.assumes_slope):
             self.used.add("limits")
         try:
             if identified:
                 self.used |= {"method"} | request.assume & {"linear"}
                 return self._from_source(answer, source_for(request, estimand, identified, self._tables))
             # Bounds hold whatever the form of the outcome, and have estimators of their own.
-            plain = replace(request, assume=request.assume - {"linear"}, method=None, limits=self._tables.limits)
+            plain = replace(request, assume=request.assume - SLOPES, method=None, limits=self._tables.limits)
             if not estimand.per_unit and (bounded := estimate_bounds(plain, estimand, self._tables)):
                 formulas = bounded.formulas if bounded.summary.bounds else None
                 answer = replace(answer, bound_formulas=formulas, notes=[*answer.notes, bounded.method])
@@ -209,6 +215,11 @@ class _Route:
             if common := common_odds_ratio(self._request, source.estimand, source.tables, source.targets):
                 self.used |= {"partially linear", *["learner"] * common.learned}
                 return self._with_summary(answer, common.summary, common.units, [])
+            if "partially linear" in self._request.assume:
+                raise DoableError(
+                    "assume='partially linear' has no use here, as it gives an odds ratio only given the "
+                    "confounders, as in OR(X -> Y | Z); leave it out"
+                )
         if is_mediation(source.estimand.asked):
             answer = replace(answer, decompose=partial(self._decompose, source))
         try:
@@ -237,6 +248,12 @@ class _Route:
         units = answer.n or max((case.answer.n or 0 for case in answer.cases), default=0)
         return flows_of(self._tables, self._request.graph, answer.fit, units, answer.notes)
 
+    def suggestions(self, answer: Answer) -> list[str]:
+        """Say under which further assumption the table would give a value."""
+        from doable.api.suggesting import suggestions
+
+        return suggestions(self._request, self._tables, answer)
+
     def why_unused(self, answer: Answer) -> dict[str, str]:
         """Say of each option why it might have found no use."""
         unidentified = f"the question is {answer.status.replace('_', ' ')}, so nothing is adjusted for"
@@ -245,7 +262,7 @@ class _Route:
             "method": unidentified,
             "learner": no_regression if answer.status == "identified" else unidentified,
             "limits": "least squares knows no limits"
-            if "linear" in self._request.assume
+            if self._request.assumes_slope
             else f"it gives the range of an outcome whose mean is asked for, and lists {names(self._request.limits)}",
         }
 

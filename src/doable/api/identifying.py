@@ -12,9 +12,10 @@ from doable.api.results.answer import Answer, Grounds
 from doable.core.files import FilePath
 from doable.core.names import names
 from doable.core.notes import assumption
-from doable.estimation.estimands.effects import LINEAR
+from doable.estimation.estimands.effects import LINEAR, PARTIALLY_LINEAR
 from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.interventional import lacks_a_path
+from doable.estimation.request import SLOPES
 from doable.estimation.targets import Identified, identify_targets
 from doable.formats.models import Model
 from doable.graph.graph import Graph
@@ -26,7 +27,7 @@ from doable.identification.questions import Identification
 POSITIVITY = assumption("positivity", "Every group that the formula conditions on occurs (positivity).")
 WHY_UNUSED = {
     "monotone": "it is used only for PN, PS and PNS",
-    "partially linear": "it is used only with data",
+    "partially linear": "the question is about no intervention",
     "linear": "the question is about no intervention",
     "population": "the selected sample answers the question alone",
     "adjust": "the question is about no intervention in observational data",
@@ -63,6 +64,10 @@ def answer_from_diagram(request: Request) -> Answer:
         from doable.api import differencing
 
         return differencing.from_diagram(request)
+    if "continuity" in request.assume:
+        from doable.api import cutoffs
+
+        return cutoffs.from_diagram(request)
     if is_about_strategies(request):
         from doable.api.strategies import from_diagram
 
@@ -88,8 +93,8 @@ def decide(
 ) -> tuple[Answer, Identified | None]:
     """Identify a question, and give an answer without numbers."""
     asked, question, notes = estimand.asked, estimand.question, list(dict.fromkeys(estimand.notes))
-    if "linear" in estimand.assume and any(term.do or term.counterfactual for term in question.terms()):
-        estimand.used.add("linear")
+    if any(term.do or term.counterfactual for term in question.terms()):
+        estimand.used |= SLOPES.intersection(estimand.assume)
     try:
         identified = identify_targets(question, estimand, regimes, adjust)
     except Undecided as doubt:
@@ -99,7 +104,7 @@ def decide(
     except Unidentified as failure:
         return _not_identified(estimand, regimes, failure), None
     if identified.by_instrument:
-        notes = [DIAGRAM_IS_RIGHT, LINEAR, *notes]
+        notes = [DIAGRAM_IS_RIGHT, LINEAR if "linear" in estimand.assume else PARTIALLY_LINEAR, *notes]
     elif identified.formula != question:
         notes = [DIAGRAM_IS_RIGHT, POSITIVITY, *notes]
     grounds = Grounds(identified.formula, identified.prove)

@@ -18,7 +18,7 @@ from doable.graph.repeating import require_repeatable, slices_of
 from doable.graph.separation import drawn_graph
 from doable.models.questions import read_text
 
-_ASSUMPTIONS = ("linear", "partially linear", "monotone", "parallel trends")
+_ASSUMPTIONS = ("linear", "partially linear", "monotone", "parallel trends", "continuity")
 
 
 def read_class(model: "Model | PAG | FilePath", encoding: str | None = None) -> "Model | PAG":

@@ -18,7 +18,7 @@ from doable.core.files import FilePath
 from doable.core.names import listing, quote
 from doable.data.table import Table, as_table
 from doable.estimation.methods import METHODS
-from doable.estimation.request import Limits, declared
+from doable.estimation.request import SLOPES, Limits, declared
 from doable.estimation.request import Request as Request
 from doable.formats.models import Model
 from doable.graph.graph import Graph, Names
@@ -86,6 +86,10 @@ def read_request(
         options.get("learner"),
         options.get("scheduler"),
     )
+    if assume >= SLOPES:
+        raise DoableError("linear says more than partially linear does; assume one of the two")
+    if "partially linear" in assume and method is not None:
+        raise DoableError("assuming partially linear has an estimator of its own, so it takes no method")
     if "linear" in assume and (method is not None or learner is not None):
         raise DoableError(f"assuming linear means least squares, so it takes no {'method' if method else 'learner'}")
     is_given = {

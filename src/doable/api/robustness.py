@@ -67,4 +67,6 @@ def _assessed(answer: Answer) -> Sensitivity | TrendSensitivity:
         raise DoableError("under parallel trends, sensitivity takes one group at a time; give each variable a state")
     if answer.follow_up is not None:
         raise DoableError("sensitivity does not take a time to an event, a long table or a policy on many values")
+    if answer.request is not None and not answer.request.assume.isdisjoint(["continuity", "partially linear"]):
+        raise DoableError("sensitivity takes neither a cut-off nor a partially linear model")
     return with_unseen(answer, assess)

@@ -58,7 +58,10 @@ def from_diagram(request: Request) -> Answer:
     answer = decided(request, estimand.question, graph, unrolling)
     reason = "a policy, or a diagram that repeats, gives a formula without it"
     refuse_unused(
-        request, {"experiments", *["population"] * bool(request.known)}, WHY_UNUSED | {"linear": reason}, reason
+        request,
+        {"experiments", *["population"] * bool(request.known)},
+        WHY_UNUSED | dict.fromkeys(("linear", "partially linear"), reason),
+        reason,
     )
     return answer
 

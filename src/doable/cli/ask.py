@@ -66,7 +66,7 @@ def ask(
     limits
         The range of a continuous outcome, for bounds, as in Score=0,100.
     assume
-        An assumption beyond the diagram: linear or monotone; or "partially linear", for a common odds ratio.
+        An assumption beyond the diagram: linear, "partially linear", continuity or monotone.
         "parallel trends", with --id and --time, for a difference in differences.
     experiment
         Variables that one experiment sets, such as Z or A,B. Repeat it for each experiment.

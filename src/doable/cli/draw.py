@@ -50,7 +50,7 @@ def draw(
     by
         A third variable, to split that plot by.
     show
-        Parts of an answer: diagram, effect, overlap, balance, event_study; or sensitivity.
+        Parts of an answer: diagram, effect, overlap, balance, cutoff, event_study; or sensitivity.
         For a network, diagram drops the bars.
     treatment
         Nodes to mark as treatments. By default, those marked exposure.

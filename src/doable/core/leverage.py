@@ -4,7 +4,7 @@ A fit is drawn towards its heavy rows, so their residuals are smaller than their
 residuals an estimate is made of, and which fit left them; `core.small_samples` corrects the variance for it.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from doable.core.arrays import Floats, Ints
+from doable.core.fixed_effects import FixedEffects
 from doable.core.units import group_sums
+
+_LEAST_KEPT = 0.25  # of a residual's variance; crossed groups that seem to take more share their leverage
 
 
 @dataclass(eq=False)
@@ -20,13 +23,26 @@ class Projection:
     """Weighted least squares on a mean for each of some `groups`, and on the lines of a `basis`.
 
     Row i stands for `counts[i]` units, each of weight `weights[i]`, which is 0 outside the fit. Under those weights
-    the lines are orthonormal, and have a mean of zero in each group.
+    the lines are orthonormal, and have a mean of zero in each group. Further groupings may be `crossed` with the
+    first. Their fit is exact; their leverage is taken to add up, as it does on average.
     """
 
     counts: Floats
     weights: Floats
     groups: Ints | None = None
     basis: Floats | None = None
+    crossed: Sequence[Ints] = ()
+
+    @cached_property
+    def fixed_effects(self) -> FixedEffects:
+        """The fit of all the groupings."""
+        assert self.groups is not None
+        return FixedEffects(self.counts * self.weights, [self.groups, *self.crossed])
+
+    @cached_property
+    def margins(self) -> "list[Projection]":
+        """The fit of each crossed grouping by itself."""
+        return [Projection(self.counts, self.weights, groups) for groups in self.crossed]
 
     @cached_property
     def lines(self) -> Floats:
@@ -42,7 +58,7 @@ class Projection:
     @cached_property
     def rank(self) -> int:
         """The number of coefficients."""
-        return int(np.count_nonzero(self.inverse_group_mass)) + len(self.lines)
+        return int(np.count_nonzero(self.inverse_group_mass)) + len(self.lines) + sum(m.rank - 1 for m in self.margins)
 
     @cached_property
     def group_noise(self) -> Floats:
@@ -63,21 +79,28 @@ class Projection:
         noise = np.einsum("ij,ij->j", self.line_noise @ self.lines, self.lines)
         if self.groups is not None:
             leverage, noise = leverage + self.inverse_group_mass[self.groups], noise + self.group_noise[self.groups]
-        return np.asarray(1 - 2 * self.weights * leverage + noise)
+        kept = np.asarray(1 - 2 * self.weights * leverage + noise)
+        if not self.crossed:
+            return kept
+        taken = sum(1 - margin.residual_variances for margin in self.margins)
+        return np.asarray(np.maximum(kept - taken, _LEAST_KEPT * kept))
 
     def group_gaps(self, lines: Floats) -> Floats:
         """Give how far each row's group lies from the mean of all, on some lines; 0 for a group outside the fit."""
         if self.groups is None:
             return np.zeros((len(lines), 1))
-        mass, inverse = self.counts * self.weights, self.inverse_group_mass
-        sums = group_sums(lines * mass, self.groups)
-        gaps = (sums * inverse - sums.sum(1, keepdims=True) / mass.sum()) * (inverse > 0)
-        return np.asarray(gaps[:, self.groups])
+        gaps = np.zeros(lines.shape)
+        for place, line in enumerate(lines):
+            if line.min() < line.max():
+                gaps[place] = self.fixed_effects.gaps(line)
+        return gaps
 
     def residuals(self, values: Floats) -> Floats:
         """Give what the fit leaves of some lines of values; 0 outside it."""
         mass, rest = self.counts * self.weights, np.atleast_2d(values)
-        if self.groups is not None:
+        if self.crossed:
+            rest = rest - self.group_gaps(rest) - (rest @ mass / mass.sum())[:, None]
+        elif self.groups is not None:
             means = group_sums(mass * rest, self.groups) * self.inverse_group_mass
             rest = rest - means[:, self.groups]
         if self.basis is not None:

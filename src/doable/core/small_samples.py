@@ -214,18 +214,39 @@ class _Block:
         self.pull, self.absorbed = self.fitted @ projection.line_noise / 2 - shared, np.zeros(count)
         if projection.groups is None:
             return
+        for margin in projection.margins:
+            self.absorbed += _absorbed(margin, clusters, lines[:2])
         width, inverse = len(projection.group_noise), projection.inverse_group_mass
-        pairs = clusters * width + projection.groups
-        if width <= _MOST_PAIRED and count * width <= max(len(clusters), _MOST_PAIRED**2):
-            fitted, shared, effects = (np.bincount(pairs, line, count * width).reshape(count, width) for line in lines)
-            self.fitted = np.hstack([self.fitted, fitted])
-            self.effects = np.hstack([self.effects, effects * inverse])
-            self.pull = np.hstack([self.pull, fitted * projection.group_noise / 2 - shared * inverse])
+        if width > _MOST_PAIRED or count * width > max(len(clusters), _MOST_PAIRED**2):
+            self.absorbed += _absorbed(projection, clusters, lines[:2])
             return
-        pairs, numbers = np.unique(pairs, return_inverse=True)
-        (cluster, group), (fitted, shared) = np.divmod(pairs, width), group_sums(np.array(lines[:2]), numbers)
-        taken = fitted * (2 * shared * inverse[group] - fitted * projection.group_noise[group])
-        self.absorbed = np.bincount(cluster, taken, count).astype(float)
+        pairs = clusters * width + projection.groups
+        fitted, shared, effects = (np.bincount(pairs, line, count * width).reshape(count, width) for line in lines)
+        self.fitted = np.hstack([self.fitted, fitted])
+        self.effects = np.hstack([self.effects, effects * inverse])
+        self.pull = np.hstack([self.pull, fitted * projection.group_noise / 2 - shared * inverse])
+
+
+def _absorbed(projection: Projection, clusters: Ints, lines: Sequence[Floats]) -> Floats:
+    """Give the variance that the means of a projection's groups take from each cluster's total."""
+    assert projection.groups is not None
+    width, inverse = len(projection.group_noise), projection.inverse_group_mass
+    pairs, numbers = np.unique(clusters * width + projection.groups, return_inverse=True)
+    (cluster, group), (fitted, shared) = np.divmod(pairs, width), group_sums(np.array(lines), numbers)
+    taken = fitted * (2 * shared * inverse[group] - fitted * projection.group_noise[group])
+    return np.bincount(cluster, taken, clusters.max() + 1).astype(float)
+
+
+def _felt_rank(units: Units, clusters: Ints, part: Residuals) -> int:
+    """Count a fit's coefficients, but for the effects of groups within clusters that the estimate does not feel."""
+    projection = part.projection
+    if (groups := projection.groups) is None or (count := len(projection.inverse_group_mass)) <= _FEW_CLUSTERS:
+        return projection.rank
+    cluster_of, loadings = np.zeros(count, np.int64), units.counts * units.weights * part.loadings
+    cluster_of[groups] = clusters
+    if abs(np.bincount(groups, loadings)).max() > _VANISHED * loadings.max() or (cluster_of[groups] != clusters).any():
+        return projection.rank
+    return projection.rank - int(np.count_nonzero(projection.inverse_group_mass))
 
 
 def _correlation(squares: Floats, without: Floats, full: Floats) -> float:
@@ -245,7 +266,7 @@ def _of_clusters(units: Units, clusters: Ints, values: Floats, outcomes: Sequenc
     """Give what to add to the plain variance between some clusters, and the degrees of freedom."""
     reaches = (np.bincount(clusters, units.counts * abs(errors.loadings)) ** 2 for errors in outcomes)
     effective = min(float(reach.sum() ** 2 / (reach @ reach or 1)) for reach in reaches)
-    rank = max(part.projection.rank for errors in outcomes for part in errors.parts)
+    rank = max(_felt_rank(units, clusters, part) for errors in outcomes for part in errors.parts)
     if effective > max(_FEW_CLUSTERS, _CLUSTERS_PER_COEFFICIENT * rank):
         return Variance(0.0, effective - 1)
     models = [_Totals(units, clusters, errors) for errors in outcomes]

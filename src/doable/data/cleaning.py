@@ -29,6 +29,7 @@ _BIN = re.compile(r"[<>\u2264\u2265]=? ?[0-9.]+|[0-9.]+ ?(?:\+|- ?[0-9.]+)")
 _IDLE_SIGNS = re.compile(r"^\+|[.,]0*$")  # 1, +1 and 1.0 are one number as programs write it, and not three codes
 _STRAY_SHARE = 0.02  # words or padded numbers that are rarer than this among numbers are slips, not states
 _ROWS_PER_CODE = 20  # on average; values that recur less often are measurements
+_LARGEST_CODE = 1e15  # below which a whole number is written with all its digits
 
 MERGED_SPELLINGS = warning("merged_spellings", "In {variables}, {spellings} are read as one state.")
 CODES = warning(
@@ -68,6 +69,8 @@ class Coding:
 
 def clean(name: str, blocks: Sequence[Cells], rules: Rules, locate: Locate, notes: list[Note]) -> Column:
     """Clean a column that is in memory. `notes` takes what the user should know."""
+    if rules.categorical and not rules.missing and (coded := _plain_codes(name, blocks, rules)):
+        return coded
     if rules.categorical or any(isinstance(block, Texts) for block in blocks):
         survey = Survey()
         for block in blocks:
@@ -82,6 +85,28 @@ def clean(name: str, blocks: Sequence[Cells], rules: Rules, locate: Locate, note
     if (infinite := np.isinf(column.cells)).any():
         raise _infinite(name, locate(float(column.cells[infinite.argmax()])))
     return _filled(column)
+
+
+def _plain_codes(name: str, blocks: Sequence[Cells], rules: Rules) -> Column | None:
+    """Label whole numbers without gaps, such as ids, which need no look at each; None for any other cells."""
+    arrays = [block for block in blocks if not isinstance(block, Texts)]
+    if len(arrays) < len(blocks) or not sum(map(len, arrays)):
+        return None
+    numbers = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    least, most = numbers.min(), numbers.max()
+    if not (
+        -_LARGEST_CODE < least <= most < _LARGEST_CODE and np.array_equal(whole := numbers.astype(np.int64), numbers)
+    ):
+        return None
+    if most - least < len(whole):  # counting is quicker than hashing
+        whole -= int(least)
+        occurs = np.bincount(whole) > 0
+        codes, distinct = whole if occurs.all() else (occurs.cumsum() - 1)[whole], np.flatnonzero(occurs) + int(least)
+    else:
+        codes, distinct = pd.factorize(whole, sort=True)
+    column = Column(name, codes.astype(float), list(map(str, distinct.tolist())), rules)
+    column.levels, column.codes = np.arange(float(len(distinct))), codes
+    return column
 
 
 def summarised(name: str, survey: Survey, coding: Coding, rules: Rules) -> Column:

@@ -51,6 +51,12 @@ def cluster_keys(rules: Rules, cells: Cells) -> Floats:
     return np.where(np.isin(keys, list(rules.missing_numbers)), np.nan, keys)
 
 
+def _numbered(keys: Floats) -> Ints:
+    """Number some keys in the order in which they come. Whole ones hash several times faster as integers."""
+    whole = keys.astype(np.int64) if abs(keys).max() < 2.0**62 else keys
+    return np.asarray(pd.factorize(whole if np.array_equal(whole, keys) else keys)[0])
+
+
 def with_design(
     data: Dataset, table: Table, clusters: Sequence[Floats], strata: Floats | None, notes: list[Note]
 ) -> Dataset:
@@ -67,7 +73,7 @@ def with_design(
             rows, reason = int(lacking.sum()), f"with no {role} in {quote(name)}"
             figures = {"count": rows, "left_out": float(data.counts @ lacking), "reason": reason}
             notes.append(NO_GROUP.about(name, rows=counted(rows, "row"), role=role, **figures))
-    numbers: list[Ints] = [pd.factorize(keys[kept])[0] for _, _, keys in named]
+    numbers: list[Ints] = [_numbered(keys if kept.all() else keys[kept]) for _, _, keys in named]
     sampling_strata = None if strata is None else numbers.pop()
     if numbers and sampling_strata is not None:  # cluster 1 of one stratum is not cluster 1 of another
         numbers[0] = pd.factorize(sampling_strata * (numbers[0].max() + 1) + numbers[0])[0]

@@ -133,7 +133,7 @@ class _Crude:
             raise DoableError("the observational data lack a variable")
         if isinstance(term, QuantileTerm):
             return self._quantile(seen, term.quantiles[0].level)
-        if "linear" in sample.request.assume:
+        if sample.request.assumes_slope:
             return least_squares.fit(Adjustment(seen, variables_of(given)), sample).table
         outer, arms = open_variables(seen.do + seen.given), self._fit.terms[term].arms
         if arms and len(arms) == prod(sample.shape(outer)) and len(arms[0].arm.do) == len(setting):

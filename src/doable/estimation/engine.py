@@ -19,6 +19,7 @@ from doable.estimation.estimands.estimand import Estimand
 from doable.estimation.estimands.scale import treatments_of
 from doable.estimation.findings import Findings
 from doable.estimation.fit import Fit, TermFit
+from doable.estimation.linear import check_panel
 from doable.estimation.lone_clusters import with_matched_clusters_joined, without_lone_clusters
 from doable.estimation.methods import methods_for
 from doable.estimation.plans import NeedsRows, NoEstimator, Plan
@@ -132,6 +133,11 @@ def fit_to_rows(
         return fit
     units = sum(data.size for data in sample.datasets.values())
     sample = with_matched_clusters_joined(with_usable_predictors(sample))
+    if request.assumes_slope and sample.observational:
+        from doable.estimation.codes import with_codes_as_states
+
+        sample = with_codes_as_states(sample, tables.main.declared)
+        check_panel(sample, tables.main.declared)
     plans = {target.term: _plan(target, sample) for target in sample.targets}
     if any(plan.cross_fitted for plan in plans.values()):
         sample = _with_folds(sample)
@@ -187,6 +193,8 @@ def _plan(target: Target, sample: Sample) -> Plan:
     reason = ""
     # A named method is for the terms that set a treatment. Beside those, as in PAF, a plain mean is read off.
     is_plain = not (target.adjustment or treatments_of(term)) and any(other.adjustment for other in sample.targets)
+    if isinstance(target.formula, Term) and not (target.adjustment or target.instrumented):
+        request = replace(request, assume=request.assume - {"partially linear"})  # it has no slope to learn
     for method in methods_for(replace(request, method=None) if is_plain else request):
         if method.streams or not streamed:
             if isinstance(plan := method.plan(target, sample), Plan):
@@ -198,6 +206,8 @@ def _plan(target: Target, sample: Sample) -> Plan:
         raise DoableError(f"method={request.method!r} cannot estimate {term}: {reason}")
     if "linear" in request.assume:
         raise DoableError(f"least squares, which assuming linear asks for, cannot estimate {term}: {reason}")
+    if request.assumes_slope:
+        raise DoableError(f"assuming partially linear does not give {term}: {reason}")
     raise NoEstimator(_NO_METHOD.about(term=term, reason=reason))
 
 

@@ -277,25 +277,28 @@ def _wald(table: ValueTable) -> Confidence:
     """Give the value plus or minus its margin. An estimate that has an interval of another kind brings its own
     margins, which add in squares to that of the rest (Zou & Donner 2008)."""
     gradients = list(cell_gradients(table))
-    special = [{estimate: g for estimate, g in cell.items() if estimate.confidence} for cell in gradients]
-    normal = [{estimate: g for estimate, g in cell.items() if not estimate.confidence} for cell in gradients]
+    special = [{estimate: g for estimate, g in cell.items() if not estimate.is_normal} for cell in gradients]
+    normal = [{estimate: g for estimate, g in cell.items() if estimate.is_normal} for cell in gradients]
     error = stacked(list(map(standard_error_of, normal)), table.value.shape)
 
     def confidence(z: float) -> Span:
         below = above = error.margin(z)
         if any(special):
             ends = {estimate: estimate.confidence(z) for cell in special for estimate in cell if estimate.confidence}
-            further = np.array([_own_margins(cell, ends) for cell in special]).T.reshape(2, *table.value.shape)
+            further = np.array([_own_margins(cell, ends, z) for cell in special]).T.reshape(2, *table.value.shape)
             below, above = np.hypot(below, further[0]), np.hypot(above, further[1])
         return table.value - below, table.value + above
 
     return confidence
 
 
-def _own_margins(gradients: dict[Estimate, Floats], ends: dict[Estimate, Span]) -> tuple[float, float]:
+def _own_margins(gradients: dict[Estimate, Floats], ends: dict[Estimate, Span], z: float) -> tuple[float, float]:
     """Give how far below and above its value a cell may lie, as some estimates move to the ends of their intervals."""
     below = above = 0.0
     for estimate, gradient in gradients.items():
+        if estimate.margins:
+            below, above = np.hypot((below, above), estimate.margins(gradient, z))
+            continue
         moved = gradient != 0
         shifts = np.array([gradient[moved] * (end - estimate.value)[moved] for end in ends[estimate]])
         below, above = hypot(below, *shifts.min(0)), hypot(above, *shifts.max(0))

@@ -16,6 +16,7 @@ from doable.data.dataset import Dataset
 from doable.estimation.estimands.scale import treatments_of
 from doable.estimation.fit import TermFit
 from doable.estimation.groups import open_variables, rows_with
+from doable.estimation.lone_unit import lone_unit
 from doable.estimation.sample import Sample
 from doable.estimation.targets import OBSERVED, Target
 
@@ -74,6 +75,8 @@ def without_lone_clusters(target: Target, fit: TermFit, sample: Sample) -> TermF
     """Make unknown each cell of a term that rests on the units of one cluster, and say why."""
     if all(data.clusters is None for data in sample.datasets.values()):
         return fit
+    if target.adjustment and fit.lines and lone_unit(target.adjustment, sample) is not None:
+        return fit
     axes = tuple(v for v in open_variables(target.term.do + target.term.given) if v in fit.table.variables)
     lone = [next(_lone_groups(target, states, sample), ()) for states in sample.cells(axes)]
     if not any(lone):
@@ -121,6 +124,6 @@ def _has_arms(event: Event, sample: Sample) -> bool:
     column = sample.column(event.variable)
     if column.labels is not None:
         return True
-    if "linear" in sample.request.assume and len(column.levels) > 2:
+    if sample.request.assumes_slope and len(column.levels) > 2:
         return False
     return not sample.continuous([event.variable])

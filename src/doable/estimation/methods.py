@@ -34,6 +34,7 @@ METHODS = (
     Method("two_stage", assumes="linear"),
     Method("least_squares", assumes="linear"),
     Method("linear_formula", assumes="linear"),
+    Method("partialling_out", assumes="partially linear"),
     Method("frequencies", default=True),
     Method("aipw", default=True, named=True, streams=True),
     Method("dose_response", default=True),

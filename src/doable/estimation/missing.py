@@ -98,7 +98,7 @@ class Gaps:
         adjustments = [target.adjustment for target in sample.targets if target.adjustment]
         if len(adjustments) < len(sample.targets) or not sample.observational:
             return []
-        if "linear" not in sample.request.assume and any(
+        if not sample.request.assumes_slope and any(
             sample.exact_values(adjustment.term) and not sample.is_curve(adjustment) for adjustment in adjustments
         ):
             return []

@@ -23,7 +23,6 @@ from doable.algebra.influence import Estimate, Influence, normal_quantile, stand
 from doable.algebra.notation import events_text
 from doable.algebra.table import ValueTable
 from doable.core.arrays import Floats, Ints, Mask
-from doable.core.errors import DoableError
 from doable.core.memory import reserve
 from doable.core.names import quote
 from doable.core.notes import Note, assumption, remark, warning
@@ -113,8 +112,6 @@ def common_odds_ratio(
     linear, partially = "linear" in request.assume and of_cases, "partially linear" in request.assume
     if not (of_cases or partially) or ((weighting := weighting_of(targets)) and weighting.propensities):
         return None
-    if partially and "linear" in request.assume:
-        raise DoableError("linear says more than partially linear does; assume one of the two")
     terms = [Target(t.term, t.formula, recovery=t.recovery) for t in targets]  # so that no outcome is left empty
     sample = complete_sample(request, estimand, tables, terms, tallies=False)
     data, findings = sample.data, sample.findings

@@ -16,6 +16,9 @@ from doable.estimation.crossfitting import Setting
 FEWEST_SPARE_UNITS = 5  # beyond one for each coefficient, for the residuals to say anything of the error
 _RANK_TOLERANCE = 1e-11  # of a Gram matrix's largest eigenvalue; below it, a direction is rounding error
 _MOST_INDICATORS = 20  # beyond so many states, absorbing a covariate is quicker than giving it columns
+# A further covariate keeps its columns, whose leverage is exact, while they cost under a tenth of a second or so.
+_MOST_CROSSED_INDICATORS, _MOST_INDICATOR_CELLS = 200, 500_000
+_UNDETERMINED = 1e-5  # in standard units; a direction that lies further outside the rows' span is not rounding error
 _NEWTON_STEPS = 60  # enough for a coefficient that separates the categories to reach a probability of 0
 _LONGEST_STEP = 4.0  # in log odds; a longer Newton step can overshoot
 
@@ -36,22 +39,32 @@ class MainTerms:
     """A design matrix: a constant, numbers standardised, and words as indicators of all their states but the first.
 
     Numeric variables get indicators too, if they are listed in `indicators`. `columns` gives each variable's place.
-    Of those that are `absorbable`, the one with the most states is `absorbed` if they are many: it has no columns,
-    and `groups` numbers its states.
+    Those that are `absorbable` are `absorbed` if their states are many: they have no columns, and `groupings` number
+    their states. The one with the most comes first, and another has at `most` so many columns.
     """
 
     def __init__(
-        self, data: Dataset, variables: Sequence[str], indicators: Sequence[str] = (), absorbable: Sequence[str] = ()
+        self,
+        data: Dataset,
+        variables: Sequence[str],
+        indicators: Sequence[str] = (),
+        absorbable: Sequence[str] = (),
+        most: int = _MOST_CROSSED_INDICATORS,
     ) -> None:
         self._data, self.columns = data, dict[str, slice]()
-        many = [v for v in absorbable if data[v].labels is not None and len(data[v].levels) > _MOST_INDICATORS]
-        self.absorbed = max(many, key=lambda v: len(data[v].levels), default=None)
-        self.groups = None if self.absorbed is None else data[self.absorbed].codes
+        states = {v: len(data[v].levels) for v in absorbable if data[v].labels is not None}
+        affordable = min(most, max(_MOST_INDICATOR_CELLS // max(len(data), 1), 2))
+        self.absorbed = [
+            v
+            for place, v in enumerate(sorted(states, key=lambda v: -states[v]))
+            if states[v] > (affordable if place else min(affordable, _MOST_INDICATORS))
+        ]
+        self.groupings = [data[v].codes for v in self.absorbed]
         self._scales: dict[str, tuple[float, float]] = {}
         self.width = 1
         for variable in dict.fromkeys(variables):
             column, start = data[variable], self.width
-            if variable == self.absorbed:
+            if variable in self.absorbed:
                 self.columns[variable] = slice(start, start)
                 continue
             if column.labels is None and variable not in indicators:
@@ -79,45 +92,59 @@ class MainTerms:
         """Give a row for each of the data's, with some cells replaced."""
         matrix = np.ones((len(self._data), self.width), order="F")
         for variable, columns in self.columns.items():
-            if variable != self.absorbed:
+            if variable not in self.absorbed:
                 matrix[:, columns] = self.block(variable, setting.get(variable, self._data[variable].cells))
         return matrix
 
 
-def projection_on(lines: Floats, data: Dataset, rows: Mask, groups: Ints | None = None) -> Projection:
-    """Give least squares, over some rows, on some standardised lines and a fixed effect for each of the `groups`."""
-    means = Projection(data.counts, data.weights * rows, groups)
+def fixed_effects_on(groupings: Sequence[Ints], data: Dataset, rows: Mask) -> Projection:
+    """Give least squares, over some rows, on a fixed effect for each group of some groupings."""
+    return Projection(data.counts, data.weights * rows, groupings[0] if groupings else None, crossed=groupings[1:])
+
+
+def projection_on(lines: Floats, data: Dataset, rows: Mask, groupings: Sequence[Ints] = ()) -> Projection:
+    """Give the same on some standardised lines too."""
+    means = fixed_effects_on(groupings, data, rows)
     return replace(means, basis=orthonormal(means.residuals(lines), data.mass * rows))
 
 
 class LinearModel:
     """Least squares on some `rows`, with the influence function of the sandwich variance (White 1980).
 
-    Any `groups` get fixed effects, which are absorbed (Frisch & Waugh 1933): in `design`, each group's columns are
-    shifted to the mean of all, and `predict` takes a design that `within` has shifted likewise.
+    Any `groupings` get fixed effects, which are absorbed (Frisch & Waugh 1933): in `design`, each group's columns are
+    shifted to the mean of all, and `predict` takes a design that is shifted likewise.
     """
 
-    def __init__(self, design: Floats, outcome: Floats, data: Dataset, rows: Mask, groups: Ints | None = None) -> None:
-        self.mass, self._rows, self._groups = data.mass * rows, rows, groups
-        self._means = Projection(data.counts, data.weights * rows, groups)
-        self._shifts, self._offsets = self._means.group_gaps(design.T).T, self._means.group_gaps(outcome[None])[0]
-        self.design = self.within(design)
+    def __init__(
+        self, design: Floats, outcome: Floats, data: Dataset, rows: Mask, groupings: Sequence[Ints] = ()
+    ) -> None:
+        self.mass, self.rows, self._groupings = data.mass * rows, rows, groupings
+        self._means = means = fixed_effects_on(groupings, data, rows)
+        self._shifts, self._offsets = means.group_gaps(design.T).T, means.group_gaps(outcome[None])[0]
+        self.design = design - self._shifts if groupings else design
         weighted = self.design.T * self.mass
         self.gram = weighted @ self.design
         self.inverse = symmetric_inverse(self.gram)
         units, rank = float(data.counts @ rows), round(np.trace(self.inverse @ self.gram))
-        rank += max(self._means.rank - 1, 0)
+        rank += max(means.rank - 1, 0)
         if units - rank < FEWEST_SPARE_UNITS:
             raise DoableError(f"{counted(units, 'row')} are too few for {counted(rank, 'coefficient')}")
-        self.coefficients, self.residuals = np.zeros(len(self.gram)), rows * (outcome - self._offsets)
+        self.coefficients, self.residuals = np.zeros(len(self.gram)), outcome - self._offsets
         for _ in range(2):  # the second round regains the digits that the normal equations lose
             step = self.inverse @ (weighted @ self.residuals)
-            self.coefficients, self.residuals = self.coefficients + step, self.residuals - rows * (self.design @ step)
-        self.projection = projection_on(design.T, data, rows, groups)
+            self.coefficients += step
+            self.residuals -= self.design @ step
+        self.residuals *= rows
+        del weighted
+        lines = self.design.T[1:] - (self.gram[0, 1:] / self.gram[0, 0])[:, None] if groupings else design.T
+        self.projection = replace(means, basis=orthonormal(lines * (self.mass > 0), self.mass))
 
-    def within(self, design: Floats) -> Floats:
-        """Shift a design as the fitted one was."""
-        return design if self._groups is None else design - self._shifts
+    def means(self, shares: Floats) -> tuple[Floats, Floats, float]:
+        """Average the rows in some `shares`: their columns, shifted and as they came; and their predictions."""
+        centre = shares @ self.design
+        if not self._groupings:
+            return centre, centre, float(centre @ self.coefficients)
+        return centre, centre + shares @ self._shifts, float(centre @ self.coefficients + shares @ self._offsets)
 
     def predict(self, design: Floats) -> Floats:
         """Give the mean for each row of a design, as one line."""
@@ -127,25 +154,30 @@ class LinearModel:
         """Give each row's influence on an estimate that has a `derivative` by each prediction at `design`."""
         return np.asarray(self.loadings(derivative[0] @ design, derivative[0]) * self.residuals)
 
-    def loadings(self, direction: Floats, shares: Floats) -> Floats:
+    def loadings(self, direction: Floats, shares: Floats | None = None) -> Floats:
         """Give how far each row's outcome moves `direction @ coefficients`, plus fixed effects in `shares`."""
         loadings = self.design @ (self.inverse @ direction)
-        if self._groups is not None:
-            inverse = self._means.inverse_group_mass
-            totals = np.bincount(self._groups, shares) * (inverse > 0)
-            loadings += (totals * inverse)[self._groups] - totals.sum() / self.mass.sum()
-        return np.asarray(loadings * self._rows)
+        if self._groupings and shares is not None:
+            loadings += self._means.fixed_effects.of_totals(shares)
+        loadings *= self.rows
+        return np.asarray(loadings)
 
     def unfitted_effects(self, shares: Floats) -> float:
         """Give how far a sum of predictions in `shares` may be off, as groups outside the fit count as average."""
-        if self._groups is None or not (share := shares @ (self._means.inverse_group_mass == 0)[self._groups]):
+        masses = self._means.fixed_effects.masses if self._groupings else []
+        unfitted = [(mass == 0)[groups] for mass, groups in zip(masses, self._groupings, strict=True) if not mass.all()]
+        if not self.determines(shares @ self.design):
+            unfitted.append(abs(self.design @ self.inverse @ self.gram - self.design).max(1) > _UNDETERMINED)
+        if not unfitted or not (share := shares @ np.any(unfitted, 0)):
             return 0.0
-        effects = self._offsets - self._shifts @ self.coefficients
-        return float(share * np.average(abs(effects), weights=self.mass))
+        fitted = self.predict(self.design)[0]
+        return float(share * np.average(abs(fitted - np.average(fitted, weights=self.mass)), weights=self.mass))
 
     def determines(self, direction: Floats) -> bool:
         """Tell whether the rows settle `direction @ coefficients`, which collinear columns may prevent."""
-        return bool(abs(self.gram @ (self.inverse @ direction) - direction).max() < 1e-5 * (1 + abs(direction).max()))
+        return bool(
+            abs(self.gram @ (self.inverse @ direction) - direction).max() < _UNDETERMINED * (1 + abs(direction).max())
+        )
 
 
 class MultinomialModel:

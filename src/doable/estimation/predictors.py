@@ -25,7 +25,7 @@ def with_usable_predictors(sample: Sample) -> Sample:
     def narrowed(target: Target) -> Target:
         if (adjustment := target.adjustment) is None:
             return target
-        has_arms = "linear" not in sample.request.assume and not sample.exact_values(adjustment.term)
+        has_arms = not sample.request.assumes_slope and not sample.exact_values(adjustment.term)
         too_few = has_arms and smallest_arm(adjustment, data) < _UNITS_FOR_PREDICTORS
         kept = () if too_few else tuple(v for v in adjustment.predictors if v in usable)
         return target._replace(adjustment=adjustment._replace(predictors=kept))

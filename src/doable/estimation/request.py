@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from doable.models.structural.repeating import RepeatingModel
 
 Limits = Mapping[str, tuple[float, float]]
+SLOPES = frozenset(["linear", "partially linear"])  # the assumptions under which a treatment has one slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,11 @@ class Request:
     given: frozenset[str]
     population: "Table | Mapping[str, float] | None" = None
     known: tuple[frozenset[str], ...] = ()
+
+    @property
+    def assumes_slope(self) -> bool:
+        """Whether the outcome is taken to be a straight line in the treatment."""
+        return not SLOPES.isdisjoint(self.assume)
 
     @property
     def graph(self) -> Graph | PAG:

@@ -93,7 +93,7 @@ def risk_of(value: float, gradients: dict[Estimate, Floats]) -> Risk | None:
         min((u.completions.observed for u in by_units if u.completions), default=1),
     )
     rise, fall = (sum(influence.further[side] for influence in influences) / observed for side in (0, 1))
-    if not (rise and fall and -_EDGE < value < 1 + _EDGE) or any(estimate.confidence for estimate in gradients):
+    if not (rise and fall and -_EDGE < value < 1 + _EDGE) or not all(estimate.is_normal for estimate in gradients):
         return None
     value, padded = min(max(value, 0.0), 1.0), float(standard_error_of(gradients).size) ** 2
     variance = max(padded - sum(influence.further.imagined**2 for influence in influences), 0.0)

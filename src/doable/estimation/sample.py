@@ -100,7 +100,7 @@ class Sample:
     @cached_property
     def _thinly_filled(self) -> frozenset[str]:
         """The many-valued numbers, such as ages, of which a causal question asks for a level that few units have."""
-        if not self.observational or self.request.method or "linear" in self.request.assume:
+        if not self.observational or self.request.method or self.request.assumes_slope:
             return frozenset()
         data, thin = self.data, set[str]()
         for target in self.targets:

@@ -7,6 +7,7 @@ from doable.algebra.expression import Expression, Term, variables_of
 from doable.algebra.proof import OBSERVATION, Proof, Regime
 from doable.core.names import names, quote
 from doable.estimation.estimands.estimand import Estimand
+from doable.estimation.request import SLOPES
 from doable.graph.graph import Graph
 from doable.identification.adjustment import Adjustment, adjustment_for, back_door_derivation, chosen_adjustment
 from doable.identification.derivation import Derivation
@@ -124,8 +125,9 @@ def identify_in_population(
     try:
         found = Identification(question, graph, regimes, estimand.pairs)
     except Unidentified:
-        if "linear" in estimand.assume and OBSERVATION in regimes and (line := _by_instrument(question, estimand)):
-            estimand.used.add("linear")
+        slopes = SLOPES.intersection(estimand.assume)
+        if slopes and OBSERVATION in regimes and (line := by_instrument(question, estimand, "linear" in slopes)):
+            estimand.used |= slopes
             return line
         raise
 
@@ -159,11 +161,14 @@ def _with_chosen_set(
     return Identified(found.formula, lambda: found.proof(estimand.asked), lambda: targets, regimes=regimes)
 
 
-def _by_instrument(question: Expression, estimand: Estimand) -> Identified | None:
-    """Identify each mean under an intervention by an instrument where there is one, and other terms as usual."""
+def by_instrument(question: Expression, estimand: Estimand, linear: bool) -> Identified | None:
+    """Identify each mean under an intervention by an instrument where there is one, and other terms as usual.
+
+    Unless the whole model is `linear`, only the treatments have slopes.
+    """
     graph, targets = estimand.graph, []
     for term in dict.fromkeys(question.terms()):
-        if line := instrumented(term, graph):
+        if line := instrumented(term, graph, linear):
             targets.append(Target(term, line.formula(), instrumented=line))
             continue
         try:

@@ -262,6 +262,10 @@ class _QuestionReader(Scanner):
                 raise self.error("CDE sets each mediator to one state, with =", start)
             return replace(effect, held=held)
         others = [self.name()]
+        if effect.kind == "LATE" and (relation := self.match(_RELATION)):
+            if relation[0] not in ("<", "<=", ">", ">="):
+                raise self.error("a cut-off takes <, <=, > or >=, as in LATE(X -> Y by Score>=50)", start)
+            return replace(effect, others=tuple(others), threshold=Event(others[0], relation[0], self.state()))
         while self.take(","):
             others.append(self.name())
         return replace(effect, others=tuple(others), instrument_levels=self.levels() if effect.kind == "LATE" else None)

@@ -17,6 +17,7 @@ from doable.graph.graph import Graph, Names
 from doable.graph.pag import PAG
 from doable.identification.witness.witness import Witness
 from doable.render import slices
+from doable.render.cutoffs import cutoff_plot
 from doable.render.diagnostics import balance_plot, overlap_plot, sensitivity_plot
 from doable.render.diagram import Marginals, check_size, diagram
 from doable.render.effects import effect_plot
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from doable.estimation.panels.departures import TrendSensitivity
     from doable.estimation.panels.event_study import EventStudy
 
-PARTS = ("diagram", "effect", "overlap", "balance", "event_study")
+PARTS = ("diagram", "effect", "overlap", "balance", "cutoff", "event_study")
 Drawable: TypeAlias = "Model | PAG | FilePath | Answer | Witness | Report | Sensitivity | TrendSensitivity | EventStudy"
 
 
@@ -60,8 +61,8 @@ def draw(
     ax
         A matplotlib Axes to draw into, or one for each part that is shown. Plots then take the style of your figure.
     show
-        The parts of an answer, from "diagram", "effect", "overlap", "balance" and "event_study". The default is the
-        first two and any event study or, for a single Axes, the last of those.
+        The parts of an answer, from "diagram", "effect", "overlap", "balance", "cutoff" and "event_study". The default
+        is the first two and any cut-off or event study or, for a single Axes, the last of those.
         For a network, "diagram" leaves out the bars of its marginals.
     treatment, outcome, adjusted
         The nodes of a model to mark, with the paths between them. The default is dagitty's marks.
@@ -188,6 +189,7 @@ def _of_answer(answer: Answer, parts: Sequence[str], single: bool) -> Picture:
         effect_plot(answer),
         overlap_plot(answer.overlap),
         balance_plot(answer.overlap),
+        cutoff_plot(answer),
         event_study_plot(answer.event_study),
     )
     available: dict[str, Panel] = {plot.name: plot for plot in plots if plot}
@@ -202,7 +204,7 @@ def _of_answer(answer: Answer, parts: Sequence[str], single: bool) -> Picture:
             others = listing(other for other in PARTS if other in available)
             raise DoableError(f"this answer has no {part} to show; it has {others}")
     if not parts:
-        usual = [part for part in ("diagram", "effect", "event_study") if part in available]
+        usual = [part for part in ("diagram", "effect", "cutoff", "event_study") if part in available]
         parts = usual[-1:] if single else usual
     if not parts:
         return _in_words(headline(answer))

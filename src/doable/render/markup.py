@@ -22,6 +22,7 @@ from doable.formats.models import Model
 from doable.graph.graph import Graph
 from doable.graph.pag import PAG
 from doable.graph.repeating import slices_of
+from doable.render.cutoffs import cutoff_plot
 from doable.render.diagnostics import balance_plot, overlap_plot, sensitivity_plot
 from doable.render.diagram import diagram, size_of
 from doable.render.drawing import diagram_of_answer, diagram_of_check, graph_asked
@@ -57,6 +58,7 @@ def _environment() -> Environment:
     helpers: list[Callable[..., object]] = [
         inline,
         effect_plot,
+        cutoff_plot,
         overlap_plot,
         balance_plot,
         sensitivity_plot,

@@ -14,6 +14,7 @@ from doable.graph.graph import Edge, Graph
 if TYPE_CHECKING:
     import pandas as pd
 
+    from doable.estimation.cutoffs.result import Cutoff
     from doable.estimation.diagnostics.overlap import Overlap
     from doable.estimation.fit import Fit
     from doable.estimation.flow import Flow
@@ -85,6 +86,8 @@ class Answer(Displayed):
         Why a question is not identifiable.
     notes
         The methods, assumptions and warnings, as data.
+    cutoff
+        Under continuity: the bandwidth, the tests of the design, and the means in bins.
     overlap
         How well each treatment's units stand for all.
     follow_up
@@ -121,6 +124,7 @@ class Answer(Displayed):
     n: float | None = None
     witness: "Witness | None" = None
     notes: Sequence[Note] = ()
+    cutoff: "Cutoff | None" = None
     overlap: "Sequence[Overlap]" = ()
     follow_up: "FollowUp | None" = None
     unrolled: Unrolled | None = None

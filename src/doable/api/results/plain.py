@@ -44,6 +44,7 @@ def to_dict(answer: Answer) -> dict[str, Any]:
             "interval": list(map(_plain, answer.supported.interval)),
             "share": answer.supported.share,
         },
+        "cutoff": answer.cutoff and answer.cutoff.to_dict(),
         "method": answer.method,
         "formula": formula and str(formula),
         "latex": formula and formula.latex(),

@@ -87,6 +87,7 @@ def describe(answer: Answer) -> str:
     lines += section("Cases", cases(answer))
     lines += section("Method", [answer.method] if answer.method else [])
     lines += _follow_up(answer)
+    lines += section("Cut-off", answer.cutoff.sentences() if answer.cutoff else [])
     lines += section("Rows", flow(answer) if any(note.code in _OF_GAPS for note in answer.notes) else [])
     lines += section("Overlap", map(str, answer.overlap))
     lines += section("Assumptions", answer.assumptions)
@@ -198,6 +199,12 @@ def details(answer: Answer) -> list[str]:
     return ["; ".join(parts), *lines]
 
 
+def of_instruments(answer: Answer) -> list[str]:
+    """Give the strength of each first stage, and the test that the instruments agree."""
+    remarks = dict.fromkeys(str(note) for note in answer.notes if note.code in ("first_stage", "overidentification"))
+    return [f"{remark[0].upper()}{remark[1:]}." for remark in remarks]
+
+
 def flow(answer: Answer) -> list[str]:
     """Say what became of each table's rows."""
     return [sentence for of_table in answer.flows for sentence in of_table.sentences()]
@@ -278,12 +285,13 @@ def _subject(effect: Effect, answer: Answer) -> str:
     def against(levels: tuple[str, str] | None) -> str:
         return f" ({' against '.join(map(quote_state, levels))})" if levels else ""
 
-    is_response = any(note.code == "average_causal_response" for note in answer.notes)
+    is_response = effect.kind == "LATE" and any(note.code == "average_causal_response" for note in answer.notes)
     words = (_CAUSAL_RESPONSE if is_response else _EFFECTS[effect.kind]).format(
         x=quote(effect.treatment) + against(effect.levels),
         quantile=effect.quantile,
         y=outcome_text(effect.outcome),
-        others=events_text(effect.held) or names(effect.others) + against(effect.instrument_levels),
+        others=events_text((effect.threshold,) if effect.threshold else effect.held)
+        or names(effect.others) + against(effect.instrument_levels),
     )
     return f"The {words}" + (f" given {events_text(effect.given)}" if effect.given else "")
 

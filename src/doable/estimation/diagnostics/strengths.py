@@ -13,6 +13,7 @@ import numpy as np
 
 from doable.algebra.expression import variables_of
 from doable.core.arrays import Floats, Mask
+from doable.core.fixed_effects import FixedEffects
 from doable.data.dataset import Dataset
 from doable.estimation.arms import ArmFit
 from doable.estimation.diagnostics.projection import Projection
@@ -112,8 +113,11 @@ def _of_lines(lines: Sequence[LinearMean], data: Dataset) -> Strengths:
 def _line_without(covariate: str, line: LinearMean, unit: float) -> tuple[float, Mask, Floats]:
     """Give the sum of squares lost without a covariate, the columns that are left, and their inverse Gram matrix."""
     model, kept = line.model, np.ones(line.terms.width, bool)
-    if covariate == line.terms.absorbed:  # it has fixed effects in place of columns
+    if covariate in line.terms.absorbed:  # it has fixed effects in place of columns
         design, fitted = line.terms.matrix({}), model.predict(model.design)[0] / unit
+        if others := [g for v, g in zip(line.terms.absorbed, line.terms.groupings, strict=True) if v != covariate]:
+            effects = FixedEffects(model.mass, others)
+            design, fitted = design - np.transpose(list(map(effects.gaps, design.T))), fitted - effects.gaps(fitted)
         inverse = symmetric_inverse((design.T * model.mass) @ design)
         lost = fitted - design @ (inverse @ ((fitted * model.mass) @ design))
         return float(model.mass @ lost**2), kept, inverse

@@ -25,6 +25,7 @@ from doable.core.names import Potential, names, outcome_text, quote
 from doable.core.notes import assumption, warning
 from doable.core.states import Domain
 from doable.estimation.estimands.interventional import interventional_effect
+from doable.estimation.request import SLOPES
 
 if TYPE_CHECKING:
     from doable.estimation.estimands.estimand import Estimand
@@ -43,6 +44,11 @@ _CAUSAL_RESPONSE = assumption(
 )
 LINEAR = assumption(
     "linear", "The outcome is linear in the treatment and the covariates, with the same slope for all (linear)."
+)
+PARTIALLY_LINEAR = assumption(
+    "partially_linear",
+    "The outcome is a straight line in the treatment, with the same slope for all, plus any function of the covariates "
+    "(partially linear). If slopes differ, units count by how much their treatment varies given the covariates.",
 )
 MONOTONICITY_REFUTED = warning(
     "monotonicity_refuted",
@@ -184,8 +190,8 @@ def _attributable_fraction(effect: Effect, estimand: "Estimand") -> Expression:
 
 def _quantile_effect(effect: Effect, estimand: "Estimand") -> Expression:
     """A quantile of P(Y | do(X=1)), less the same quantile of P(Y | do(X=0))."""
-    if "linear" in estimand.assume:
-        raise DoableError("assuming linear gives means, and no quantiles; leave it out, or ask for ATE")
+    for word in SLOPES.intersection(estimand.assume):
+        raise DoableError(f"assuming {word} gives means, and no quantiles; leave it out, or ask for ATE")
     if effect.outcome in variables_of(effect.given):
         raise DoableError(f"{effect} names a variable twice")
     if (domain := estimand.domain(effect.outcome)) and domain.numbers is None:
@@ -251,6 +257,10 @@ def _on_the_compliers(effect: Effect, estimand: "Estimand") -> Expression:
     """
     treatment, outcome, given, graph = effect.treatment, effect.outcome, effect.given, estimand.graph
     _check(effect, estimand)
+    if effect.threshold:
+        raise DoableError(
+            f"{effect} is the effect at a cut-off, which takes a diagram and one assumption more; assume continuity"
+        )
     domain = estimand.domain(treatment)
     is_dose = not effect.levels and (domain is None or (len(domain) > 2 and domain.numbers is not None))
     states = None if is_dose else _treatment_states(effect, estimand)

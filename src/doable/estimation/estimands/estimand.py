@@ -12,6 +12,7 @@ from doable.core.notes import Note, assumption
 from doable.core.states import Domain
 from doable.estimation.estimands.effects import NAMED_EFFECTS
 from doable.estimation.estimands.quantiles import with_quantile_terms
+from doable.estimation.request import SLOPES
 from doable.graph.graph import Graph
 from doable.identification.counterfactuals import in_one_world
 from doable.identification.derived import diagram_for
@@ -105,12 +106,14 @@ class Estimand:
             )
         if variable != effect.treatment:
             raise DoableError(f"{effect.kind} needs {name} to be 0/1, no/yes or false/true, but it {has}")
-        if "linear" in self.assume and NAMED_EFFECTS[effect.kind].has_slope and (not domain or domain.numbers):
-            self.used.add("linear")
+        has_slope = NAMED_EFFECTS[effect.kind].has_slope and (not domain or domain.numbers)
+        if has_slope and (slopes := SLOPES.intersection(self.assume)):
+            self.used |= slopes
             self.per_unit = True
             return "1", "0"
         example = replace(effect, levels=levels)
-        raise DoableError(f"{name} {has}; say which two to compare, as in {example}")
+        slope = "; or, for a slope, assume linear or partially linear" if has_slope else ""
+        raise DoableError(f"{name} {has}; say which two to compare, as in {example}{slope}")
 
     def expanded(self, expression: Expression) -> Expression:
         """Write a part of the question in probabilities and expectations."""

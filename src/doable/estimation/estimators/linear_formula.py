@@ -27,7 +27,7 @@ from doable.algebra.influence import Influence
 from doable.algebra.rewrite import assigned, factors_of, substitute
 from doable.core.arrays import Floats
 from doable.core.errors import DoableError
-from doable.core.leverage import Projection, Residuals
+from doable.core.leverage import Residuals
 from doable.core.names import base, counted
 from doable.core.notes import remark, warning
 from doable.estimation.cell_estimates import estimate_from_cells
@@ -36,7 +36,7 @@ from doable.estimation.estimands.scale import treatments_of
 from doable.estimation.fit import TermFit
 from doable.estimation.groups import rows_with
 from doable.estimation.linear import NOT_A_MEAN, cell_of, is_mean, outcome_numbers, split_conditions
-from doable.estimation.parametric import FEWEST_SPARE_UNITS, MainTerms, projection_on
+from doable.estimation.parametric import FEWEST_SPARE_UNITS, MainTerms, fixed_effects_on, projection_on
 from doable.estimation.plans import Plan, Refusal
 from doable.estimation.sample import Sample
 from doable.estimation.subgroups import within_subgroup
@@ -64,7 +64,7 @@ def plan(target: Target, sample: Sample) -> Plan | Refusal:
         return Refusal("its formula is no chain of regressions")
     # Within each state of a variable that has no causes, the formula holds with the same slopes.
     roots = [v for v in mentioned(formula) if v not in {*mentioned(term), *formula.free} and _is_root(v, target)]
-    terms = MainTerms(sample.data, mentioned(formula), absorbable=roots)
+    terms = MainTerms(sample.data, mentioned(formula), absorbable=roots, most=_MOST_COLUMNS // 3)
     if terms.width > _MOST_COLUMNS:
         return Refusal(
             f"its formula has {terms.width - 1} numbers and indicators, and at most {_MOST_COLUMNS} are taken"
@@ -93,7 +93,7 @@ def _cell(
     narrowed = within_subgroup(formula, frozenset(variables_of(subgroup)), treatments_of(term), sample.request.graph)
     formula, subgroup = (formula, ()) if narrowed is None else (narrowed, subgroup)
     rows = rows_with(data, subgroup)
-    fixed_effects = Projection(data.counts, data.weights * rows, terms.groups)
+    fixed_effects = fixed_effects_on(terms.groupings, data, rows)
     units, rank = float(data.counts @ rows), terms.width + max(fixed_effects.rank - 1, 0)
     if units - rank < FEWEST_SPARE_UNITS:
         raise DoableError(f"{counted(units, 'row')} are too few for {counted(rank, 'coefficient')}")
@@ -133,8 +133,8 @@ def _regression_residuals(
         v: variables_of(term.given) for term in formula.terms() if term.given for v in variables_of(term.targets)
     }
     for variable, given in regressors.items():
-        fit = partial(projection_on, design.T[[0, *terms.places(given)]], data, rows, terms.groups)
-        projection = sample.shared(("regression on", given, subgroup, terms.absorbed), fit)
+        fit = partial(projection_on, design.T[[0, *terms.places(given)]], data, rows, terms.groupings)
+        projection = sample.shared(("regression on", given, subgroup, *terms.absorbed), fit)
         for place in terms.places([variable]):
             derivative = design @ curvature[place]
             loadings = rows * (derivative - projection.residuals(derivative))

@@ -241,7 +241,7 @@ def _lines(column: Column, rows: Mask) -> list[Floats]:
 def _rests_on_the_rows(table: ValueTable, rows: Dataset) -> bool:
     """Tell whether an estimate is known, about normal, and errs only as a sum over some rows does."""
     estimates = [estimate for gradients in cell_gradients(table) for estimate in gradients]
-    is_plain = all(estimate.units is rows.units and estimate.confidence is None for estimate in estimates)
+    is_plain = all(estimate.units is rows.units and estimate.is_normal for estimate in estimates)
     return is_plain and bool(table.known.all())
 
 
