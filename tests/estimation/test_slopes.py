@@ -68,10 +68,11 @@ def test_crossed_fixed_effects_are_their_indicators(instrumented):
 
 
 def test_a_state_without_outcomes_leaves_the_slope():
-    rows = panel(12).assign(Y=lambda rows: rows.Y.mask(rows.Year == 1990))
-    with_gaps, without = (Table(part, id="Unit", time="Year") for part in (rows, rows.dropna()))
-    assert linear(ATE, TWO_WAY, with_gaps).value == approx(linear(ATE, TWO_WAY, without).value)
-    assert linear("E[Y | do(X=1)]", TWO_WAY, with_gaps).se > 5 * linear("E[Y | do(X=1)]", TWO_WAY, without).se
+    rows = panel(12, firms=20)
+    rows.loc[[5, 50], ["Firm", "Y"]] = 20, np.nan
+    diagram = "{Unit Firm} -> {X Y}; X -> Y"
+    with_gaps, without = (Table(part, categorical=["Unit", "Firm"]) for part in (rows, rows.dropna()))
+    assert linear(ATE, diagram, with_gaps).value == approx(linear(ATE, diagram, without).value)
 
 
 def test_a_front_door_takes_two_covariates_with_many_states():

@@ -5,7 +5,8 @@ take one step on a balanced panel, and far fewer than alternating projections wh
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,9 @@ class FixedEffects:
         for groups, mass in zip(self._groupings, self.masses, strict=True):
             total = np.bincount(groups, amounts) * (mass > 0)
             totals.append(total - mass * (total.sum() / mass.sum()))
-        gaps = np.zeros(len(amounts))
-        for effects, groups, mass in zip(self._solve(totals), self._groupings, self.masses, strict=True):
-            gaps += ((effects - mass @ effects / mass.sum()) * (mass > 0))[groups]
-        return gaps
+        parts = zip(self._solve(totals), self._groupings, self.masses, strict=True)
+        rows = (((effects - mass @ effects / mass.sum()) * (mass > 0))[groups] for effects, groups, mass in parts)
+        return np.asarray(reduce(iadd, rows))
 
     @cached_property
     def _cross_tables(self) -> tuple[Any, Any]:

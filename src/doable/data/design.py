@@ -54,7 +54,11 @@ def cluster_keys(rules: Rules, cells: Cells) -> Floats:
 def _numbered(keys: Floats) -> Ints:
     """Number some keys in the order in which they come. Whole ones hash several times faster as integers."""
     whole = keys.astype(np.int64) if abs(keys).max() < 2.0**62 else keys
-    return np.asarray(pd.factorize(whole if np.array_equal(whole, keys) else keys)[0])
+    if not np.array_equal(whole, keys):
+        return np.asarray(pd.factorize(keys)[0])
+    if (whole[1:] >= whole[:-1]).all():  # as in a long table, which then needs no hashing
+        return np.cumsum(np.append(False, whole[1:] > whole[:-1]))
+    return np.asarray(pd.factorize(whole)[0])
 
 
 def with_design(

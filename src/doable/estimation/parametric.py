@@ -137,7 +137,7 @@ class LinearModel:
         self.residuals *= rows
         del weighted
         lines = self.design.T[1:] - (self.gram[0, 1:] / self.gram[0, 0])[:, None] if groupings else design.T
-        self.projection = replace(means, basis=orthonormal(lines * (self.mass > 0), self.mass))
+        self.projection = replace(means, basis=orthonormal(lines if rows.all() else lines * rows, self.mass))
 
     def means(self, shares: Floats) -> tuple[Floats, Floats, float]:
         """Average the rows in some `shares`: their columns, shifted and as they came; and their predictions."""
