@@ -158,7 +158,7 @@ def _partialled(equation: Equation, outcome: Floats, subgroup: Mask, sample: Sam
             rest = line - (shaped := curve(line))
             rest -= groups.group_gaps(rest[None])[0]
             kept = max(1 - groups.rank / float(data.counts @ rows), _LEAST_KEPT)
-            return rest + shaped - sample.cross_fit.regress(shaped + rest / kept, covariates, rows)({})
+            return np.asarray(rest + shaped - sample.cross_fit.regress(shaped + rest / kept, covariates, rows)({}))
         low, high = line[rows].min(), line[rows].max()
         if ((line == low) | (line == high))[rows].all():
             return np.asarray(line - low - (high - low) * sample.cross_fit.regress(line == high, covariates, rows)({}))
