@@ -7,21 +7,16 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.memory import reserve
-from doable.core.names import TIME, at_time, counted, listing, printable, quote, quote_state, spell, timed
+from doable.core.names import TIME, at_time, counted, printable, quote, quote_state, spell, timed
 from doable.core.notes import Note, warning
-from doable.data.cells import strings
 from doable.data.column import Column
 from doable.data.dataset import Dataset
-from doable.data.notation import date_notation_of
 from doable.data.sheet import Sheet
-
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}[0-9T:. -]*")  # in this form, dates sort as text
-_DIGITS = re.compile(r"(?:(?<![\w.])-)?[0-9]{1,18}")
+from doable.data.times import times_in_order
 
 _LATE = warning(
     "late_start",
@@ -85,14 +80,8 @@ class LongTable:
                 f"{quote(self._time)} has {len(column.levels):,} different times, past the limit of {most_times:,}; "
                 "round them to visits that the units share"
             )
-        states, numbers = column.domain.states, column.domain.numbers
-        kind = sheet.raw(self._time).dtype
-        if isinstance(kind, pd.CategoricalDtype) and kind.ordered and not is_numeric_dtype(kind.categories):
-            order, numbers = _as_declared(states, kind) or _in_order(states), None
-        else:
-            states = states if numbers else _as_iso_dates(self._time, states) or states
-            order = np.argsort(numbers).tolist() if numbers else _in_order(states)
-        self.times = tuple(spell(numbers[i]) if numbers else f'"{states[i]}"' for i in order)
+        order, times = times_in_order(column, sheet.raw(self._time).dtype)
+        self.times = tuple(f'"{time}"' if isinstance(time, str) else spell(time) for time in times)
         for time in (time for time in self.times if not re.fullmatch(TIME, time)):
             raise DoableError(f"the time {printable(time)} cannot be named in a question; use plain numbers or words")
         self._place_of_state = np.argsort(order)
@@ -175,39 +164,6 @@ class LongTable:
         if declared.cluster_columns == (self._id,):  # each unit is now one row
             result = replace(result, clusters=None, stratum_sizes=None)
         return replace(result, weights=result.weights / np.average(result.weights, weights=result.counts))
-
-
-def _as_declared(states: Sequence[str], kind: pd.CategoricalDtype) -> list[int] | None:
-    """Order some states as the categories are; None if they are not spelled alike."""
-    places = {str(category).strip(): k for k, category in enumerate(kind.categories)}
-    return sorted(range(len(states)), key=lambda i: places[states[i]]) if places.keys() >= set(states) else None
-
-
-def _as_iso_dates(name: str, states: Sequence[str]) -> tuple[str, ...] | None:
-    """Write dates such as 15/11/2020 as 2020-11-15; None unless all are distinct dates, that read in only one way."""
-    if all(map(_DATE.fullmatch, states)):
-        return None
-    try:
-        notation = date_notation_of(name, states)
-    except DoableError:
-        return None
-    if notation is None or np.isnan(days := notation.read(strings(list(states)))).any() or len(set(days)) < len(states):
-        return None
-    return tuple(str(pd.Timestamp(day, unit="D").round("s")).removesuffix(" 00:00:00") for day in days)
-
-
-def _in_order(states: Sequence[str]) -> list[int]:
-    """Order times that are ISO dates, or that differ only in a number, or only in a year and a number after it."""
-    if all(map(_DATE.fullmatch, states)):
-        return sorted(range(len(states)), key=states.__getitem__)
-    numbers = [[int(digits) for digits in _DIGITS.findall(state)] for state in states]
-    is_alike = len({_DIGITS.sub("0", state) for state in states}) == 1 and len({*map(tuple, numbers)}) == len(states)
-    if not is_alike or not all(len(found) <= 1 or (len(found) == 2 and found[0] >= 1000) for found in numbers):
-        raise DoableError(
-            f"the times {listing(map(quote_state, states), 4)} have no order of their own; use numbers, ISO dates, "
-            "labels such as V1 and V2, or an ordered Categorical"
-        )
-    return sorted(range(len(states)), key=numbers.__getitem__)
 
 
 def _as_ending(column: Column) -> Column:

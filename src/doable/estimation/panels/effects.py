@@ -9,8 +9,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from doable.core.arrays import Floats, Ints
 from doable.core.errors import DoableError
 from doable.core.notes import Note
-
-_DRAWS = 4000  # of the effects' errors, which settle the critical value of a band to about a hundredth of itself
+from doable.estimation.bands import largest_errors
 
 
 class NoComparison(DoableError):
@@ -57,15 +56,6 @@ class Effects(NamedTuple):
         joint = max(float(ndtr(np.quantile(largest_errors(self.covariance, seed), level))), (1 + level) / 2)
         se = np.sqrt(self.covariance.diagonal())
         return stdtrit(self.freedom, joint) * se, stdtrit(self.freedom, (1 + level) / 2) * se
-
-
-def largest_errors(covariance: Floats, seed: int) -> Floats:
-    """Draw the largest standardised error among some jointly normal estimates."""
-    spread = np.sqrt(covariance.diagonal().clip(1e-300))
-    values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
-    draws = np.random.default_rng(seed).standard_normal((len(spread), _DRAWS), np.float32)
-    root = (vectors * np.sqrt(values.clip(0))) @ vectors.T  # the symmetric one, which rounding cannot turn about
-    return np.asarray(abs(root.astype(np.float32) @ draws).max(0), float)
 
 
 def joint_p_value(values: Floats, covariance: Floats, freedom: Floats, seed: int) -> float:

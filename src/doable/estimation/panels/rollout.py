@@ -1,6 +1,5 @@
 """Who was treated from when, read from the rows of a panel or of repeated cross-sections."""
 
-import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,18 +13,16 @@ from doable.core.arrays import Floats, Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.memory import reserve
 from doable.core.names import quote, quote_state
-from doable.data.cells import cells_of, strings
+from doable.data.cells import cells_of
 from doable.data.column import HEAD_ROWS, Column
 from doable.data.dataset import Dataset
 from doable.data.design import cluster_keys
-from doable.data.notation import date_notation_of
 from doable.data.rules import NO_RULES
 from doable.data.sheet import Sheet
 from doable.data.stream import SAMPLED
+from doable.data.times import times_in_order
 
 MOST_PERIODS = 1000  # each cohort is compared at each, and the event study has a covariance for each pair
-_YEAR_FIRST = re.compile(r"[0-9]{4}[^0-9].*")  # as in 2010-03-01 and 2010Q3
-_NUMBERED = re.compile(r"([^0-9]+)[0-9]+")  # as in wave 2
 _UNTREATED, _TREATED = 1, 2  # and 0 for no row
 
 
@@ -135,7 +132,7 @@ def read_rollout(
         periods, numbers = _numbered(sheet, time, data)
         times = list(map(str, numbers))
     else:
-        periods, times = _periods(data[time], on, getattr(raw.dtype, "ordered", False))
+        periods, times = _periods(data[time], on, raw.dtype)
     if len(times) < 2:
         raise DoableError(f"{quote(time)} is {times[0]} throughout; parallel trends needs two times or more")
     if len(times) > MOST_PERIODS:
@@ -160,26 +157,16 @@ def read_rollout(
     return _with_starts(rollout, quote(treatment), on)
 
 
-def _periods(column: Column, treated: Mask, is_ordered: bool) -> tuple[Ints, list[str]]:
+def _periods(column: Column, treated: Mask, kind: object) -> tuple[Ints, list[str]]:
     """Number the rows' times in their order, and list the times."""
-    name, states, numbers = quote(column.name), column.domain.states, column.domain.numbers
-    stems = {found[1] if (found := _NUMBERED.fullmatch(state)) else None for state in states}
-    if is_ordered:
-        order = np.arange(len(states))
-    elif numbers is not None:
-        order = np.argsort(numbers)
-    elif all(map(_YEAR_FIRST.fullmatch, states)) and len({re.sub("[0-9]+", "0", state) for state in states}) == 1:
-        order = np.lexsort(np.array([list(map(float, re.findall("[0-9]+", state))) for state in states]).T[::-1])
-    elif len(stems) == 1 and None not in stems:
-        order = np.argsort([float(re.sub("[^0-9]", "", state)) for state in states])
-    elif (dates := date_notation_of(column.name, states)) and not np.isnan(
-        days := dates.read(strings(list(states)))
-    ).any():
-        order = np.argsort(days)
-    elif len(states) <= 2:  # such as before and after: a treatment that stays on tells which is which
+    states = column.domain.states
+    try:
+        order = np.array(times_in_order(column, kind)[0])
+    except DoableError:
+        if len(states) > 2:
+            raise
+        # Of two labels such as before and after, a treatment that stays on tells which is which.
         order = np.argsort(np.bincount(column.codes, treated) / np.bincount(column.codes).clip(1))
-    else:
-        raise DoableError(f"the times of {name} ({column.domain.listed()}) have no order; use numbers, or ISO dates")
     in_order = (order == np.arange(len(order))).all()
     return column.codes if in_order else np.argsort(order)[column.codes], [states[i] for i in order]
 

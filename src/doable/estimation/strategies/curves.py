@@ -12,6 +12,7 @@ from doable.algebra.table import ValueTable
 from doable.core.arrays import Floats, Mask
 from doable.core.notes import remark, warning
 from doable.core.states import Domain
+from doable.estimation.bands import largest_errors
 from doable.estimation.cells import Numbers, shown, tabulate
 from doable.estimation.estimands.unrolling import OPEN_TIME
 from doable.estimation.intervals import Intervals
@@ -20,7 +21,6 @@ from doable.estimation.summary import Summary
 if TYPE_CHECKING:
     import pandas as pd
 
-_DRAWS = 8000  # of the curve's error, which settle its largest to about a hundredth
 _MOST_CELLS = 1000  # in one band; with more, Bonferroni's bound serves
 
 _BAND = remark("simultaneous_band", "the interval is a band that holds at all times at once")
@@ -124,7 +124,4 @@ def _critical_value(table: ValueTable, known: Mask, level: float) -> float:
         return normal_quantile(1 - (1 - level) / max(len(found), 1))
     units = next(iter(found[0]))
     covariance = units.covariance(np.array([by_units[units].values for by_units in found]))
-    spread = np.sqrt(covariance.diagonal().clip(1e-300))
-    values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
-    errors = (vectors * np.sqrt(values.clip(0))) @ np.random.default_rng(0).standard_normal((len(found), _DRAWS))
-    return float(np.quantile(abs(errors).max(0), level))
+    return float(np.quantile(largest_errors(covariance, seed=0), level))
