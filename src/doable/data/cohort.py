@@ -63,6 +63,14 @@ class Cohort:
         return replace(self, units=units, grids=grids, present=self.present[:, origins] if self.times else self.present)
 
 
+def mean_before(grid: Floats, otherwise: float = np.nan) -> Floats:
+    """Give, at each time, the mean of each unit's earlier cells; `otherwise` if it has none."""
+    totals, counts = np.nancumsum(grid[:-1], 0), np.cumsum(~np.isnan(grid[:-1]), 0)
+    means = np.full(grid.shape, otherwise)
+    np.divide(totals, counts, out=means[1:], where=counts > 0)
+    return means
+
+
 class LongTable:
     """Reads the rows of a table that has an `id` and a `time`."""
 

@@ -95,9 +95,7 @@ def completed(
     imputations = chain.imputations(count, burn_in, apart)
     drawn = [{v: cells[v][gaps] for v in incomplete} for cells in imputations]
     whole = np.flatnonzero(is_whole)
-    sources = np.concatenate([whole, np.tile(lacking, count)])
-    draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
-    stack = data.take(sources)
+    stack, sources = stacked(data, whole, lacking, count, independent)
     for v in incomplete:
         stack.columns[v] = data[v].with_imputed(np.concatenate([data[v].cells[whole], *(cells[v] for cells in drawn)]))
     notes += imputed_notes(incomplete, count)
@@ -105,9 +103,16 @@ def completed(
         stack.weights[len(whole) :] *= data.mass @ ~is_whole / data.mass[lacking].sum()
         left_out = float(data.counts @ ~is_whole - data.counts[lacking].sum())
         notes.append(_REPRESENTED.about(*incomplete, left_out=left_out, reason=_BEYOND_THE_SAMPLE))
-    counts = np.where(draws == NOT_DRAWN, stack.counts, stack.counts / count)
-    stack = replace(stack, counts=counts, completions=Completions(sources, draws, count, independent))
     return stack, origins[copied[sources]]
+
+
+def stacked(data: Dataset, whole: Ints, lacking: Ints, count: int, independent: float) -> tuple[Dataset, Ints]:
+    """Give the `whole` rows, then the `lacking` ones once for each of `count` imputations; and each row's source."""
+    sources = np.concatenate([whole, np.tile(lacking, count)])
+    draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
+    stack = data.take(sources)
+    counts = np.where(draws == NOT_DRAWN, stack.counts, stack.counts / count)
+    return replace(stack, counts=counts, completions=Completions(sources, draws, count, independent)), sources
 
 
 def rows_of_a_tiny_table(data: Dataset, needed: Sequence[str], scarce: str, notes: list[Note]) -> Mask:

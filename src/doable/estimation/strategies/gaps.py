@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from doable.core.arrays import Floats, Mask
-from doable.core.completions import NOT_DRAWN, Completions
 from doable.core.notes import Note
-from doable.data.cohort import Cohort
+from doable.data.cohort import Cohort, mean_before
 from doable.data.column import Column
 from doable.data.dataset import Dataset
 from doable.imputation.chain import Chain
-from doable.imputation.completion import imputed_notes, schedule, too_few_to_impute
+from doable.imputation.completion import imputed_notes, schedule, stacked, too_few_to_impute
 from doable.imputation.forms import Focus
 from doable.imputation.inapplicable import OWN_STATE, find_rules, in_words, rows_under
 
@@ -49,11 +48,7 @@ def completed_cohort(
     chains = [(part, _chain(data, gaps)) for part, data in tables if any((part & e).any() for e in gaps.values())]
     memory, cells_per_unit = max(chain.memory for _, chain in chains), len(gaps) * rows.sum() // len(cohort)
     count, apart, burn_in, independent = schedule(memory, len(cohort), max(cells_per_unit, 1), len(lacking))
-    sources = np.concatenate([whole, np.tile(lacking, count)])
-    draws = np.repeat(np.arange(NOT_DRAWN, count), [len(whole), *[len(lacking)] * count])
-    units = cohort.units.take(sources)
-    counts = np.where(draws == NOT_DRAWN, units.counts, units.counts / count)
-    units = replace(units, counts=counts, completions=Completions(sources, draws, count, independent))
+    units, sources = stacked(cohort.units, whole, lacking, count, independent)
     stack = cohort.with_units(units, sources)
     cells = dict(stack.grids) | {v: units[v].cells[None] for v in baseline}
     for part, chain in chains:
@@ -120,7 +115,7 @@ def _windows(cohort: Cohort, timed: Sequence[str], lacking: Collection[str], row
         kind, grid = cohort.kinds[variable], cohort.grids[variable]
         columns[variable] = kind.with_cells(grid[rows])
         for side, way in (("before", slice(None)), ("after", slice(None, None, -1))):
-            nearest, mean = (cells[way][rows] for cells in _nearest_and_mean_before(grid[way]))
+            nearest, mean = _nearest_before(grid[way])[way][rows], mean_before(grid[way])[way][rows]
             summaries = [Column(f"\0{variable} {side}", nearest, kind.labels, kind.rules)]
             summaries += [] if kind.labels else [Column(f"\0mean of {variable} {side}", mean)]
             columns |= {column.name: column for column in summaries}
@@ -131,11 +126,9 @@ def _windows(cohort: Cohort, timed: Sequence[str], lacking: Collection[str], row
     return _in_rows(cohort, columns, rows)
 
 
-def _nearest_and_mean_before(grid: Floats) -> tuple[Floats, Floats]:
-    """Give, at each time, the last of each unit's earlier cells and their mean; NaN if it has none."""
-    nearest, means = np.full((2, *grid.shape), np.nan)
+def _nearest_before(grid: Floats) -> Floats:
+    """Give, at each time, the last of each unit's earlier cells; NaN if it has none."""
+    nearest = np.full(grid.shape, np.nan)
     for k in range(1, len(grid)):
         nearest[k] = np.where(np.isnan(grid[k - 1]), nearest[k - 1], grid[k - 1])
-    totals, counts = np.nancumsum(grid[:-1], 0), np.cumsum(~np.isnan(grid[:-1]), 0)
-    np.divide(totals, counts, out=means[1:], where=counts > 0)
-    return nearest, means
+    return nearest

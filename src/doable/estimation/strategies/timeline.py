@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doable.core.arrays import Floats, Ints, Mask
+from doable.core.arrays import Ints, Mask
 from doable.core.errors import DoableError
 from doable.core.names import at_time
-from doable.data.cohort import Cohort
+from doable.data.cohort import Cohort, mean_before
 from doable.data.column import Column
 from doable.graph.graph import Edge, Graph
 from doable.identification.strategies import is_randomised
@@ -91,7 +91,7 @@ class Timeline:
         )
         self._depth = max(spans, default=0)
         self._remembers = bool(graph.latent or graph.bidirected) or self._depth > _LONGEST_LAG
-        self._running_mean = cache(self._running_mean_of)
+        self._running_mean = cache(lambda v: mean_before(cohort.grids[v], self._typical[v]))
 
     def _matters_later(self, outcome: str) -> bool:
         variable = self._located.get(outcome, ("",))[0]
@@ -205,14 +205,6 @@ class Timeline:
         typical = self._typical[variable]
         cells = self.cohort.grids[variable][k][rows] if k >= 0 else np.full(len(rows), typical)
         return self.cohort.kinds[variable].with_cells(np.where(np.isnan(cells), typical, cells))
-
-    def _running_mean_of(self, variable: str) -> Floats:
-        """Give, at each time, the mean of a variable's earlier cells."""
-        grid = self.cohort.grids[variable]
-        totals, counts = np.nancumsum(grid[:-1], 0), np.cumsum(~np.isnan(grid[:-1]), 0)
-        means = np.full(grid.shape, self._typical[variable])
-        np.divide(totals, counts, out=means[1:], where=counts > 0)
-        return means
 
     def _clock(self, k: int, rows: Ints) -> Features:
         if k < 0:
